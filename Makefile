@@ -1,0 +1,27 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test setup
+
+demo: setup
+	$(BIN)/memfusion demo
+
+test: setup
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/shellcheck .ci/run *.sh examples/*/*.sh
+	$(BIN)/pytest -q
+
+setup: .venv/installed
+
+# fairseq compiles against torch. With torch in place first, its build fetches no second one.
+.venv/installed: requirements.lock pyproject.toml preprocess.sh train.sh evaluate.sh
+	@$(PYTHON) -c 'import sys; sys.exit(None if (3, 11) <= sys.version_info[:2] <= (3, 13) else "Python 3.11 to 3.13 is needed: run make PYTHON=python3.12")'
+	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install -q -c requirements.lock --upgrade pip
+	$(BIN)/pip install -c requirements.lock torch cython numpy setuptools wheel
+	$(BIN)/pip install --no-build-isolation -r requirements.lock
+	$(BIN)/pip install -q --no-deps -e .
+	touch $@

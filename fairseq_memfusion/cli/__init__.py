@@ -1,0 +1,1 @@
+"""The `memfusion` command: one module a subcommand, each with a `main(argv)`."""

@@ -1,0 +1,52 @@
+"""Pick the subcommand, and turn bad input into one line on stderr."""
+
+import argparse
+import importlib
+import os
+import sys
+
+from fairseq_memfusion.errors import InputError
+
+COMMANDS = {
+    "demo": "prepare, train, score and translate a synthetic sample",
+    "list": "show the architectures and recipes",
+    "score": "BLEU and chrF of a translation",
+    "user-dir": "print the path to give fairseq's --user-dir",
+}
+# The halves of preprocess.sh, train.sh and evaluate.sh that are written in Python.
+SCRIPT_STEPS = (
+    "preprocess-begin",
+    "preprocess-finish",
+    "train-begin",
+    "train-follow",
+    "evaluate-begin",
+    "evaluate-finish",
+)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        prog="memfusion",
+        usage="memfusion COMMAND [options]",
+        description="\n".join(f"  {name:10}{summary}" for name, summary in COMMANDS.items()),
+        epilog="To train on your own text: memfusion-preprocess, memfusion-train and "
+        "memfusion-evaluate.",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("command", metavar="COMMAND", help="one of the above")
+    command = parser.parse_args(sys.argv[1:2]).command
+    if command not in (*COMMANDS, *SCRIPT_STEPS):
+        parser.error(f"unknown command {command!r}: choose from {', '.join(COMMANDS)}")
+    # Imported by name, so that no command waits for another's libraries.
+    module = importlib.import_module(f"{__package__}.{command.replace('-', '_')}")
+    try:
+        module.main(sys.argv[2:])
+    except InputError as error:
+        sys.exit(f"error: {error}")
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(141)
+    except OSError as error:
+        sys.exit(f"error: {error.filename}: {error.strerror}" if error.filename else f"error: {error}")
+    except KeyboardInterrupt:
+        sys.exit(130)

@@ -1,0 +1,1 @@
+"""Corpus readers, segmentation and subwords. No torch."""
