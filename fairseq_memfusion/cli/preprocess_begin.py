@@ -1,0 +1,98 @@
+"""The first half of preprocess.sh: read and segment, and write the fairseq-preprocess command.
+
+The first argument is an empty work folder. It gets no command if there is nothing to do.
+"""
+
+import argparse
+import json
+import os
+import shlex
+from collections.abc import Mapping
+from pathlib import Path
+
+from fairseq_memfusion.text import folder, options
+from fairseq_memfusion.text.corpus import Corpus, read_corpus
+from fairseq_memfusion.text.dictionary import dictionary_path
+from fairseq_memfusion.text.lines import write_lines, write_text_atomically
+from fairseq_memfusion.text.pipeline import TextPipeline
+from fairseq_memfusion.text.prepare import prepare
+from fairseq_memfusion.text.report import REPORT_FILE, build_report, fingerprint, summary
+from fairseq_memfusion.text.settings import Settings
+from fairseq_memfusion.text.spacing import MARKS
+from fairseq_memfusion.text.splits import SPLITS, Split
+
+PAIRS_A_WORKER = 50_000  # fewer do not repay starting a process
+
+
+def main(argv: list[str]) -> None:
+    args = options.build_parser().parse_args(argv[1:])
+    work = Path(argv[0])
+    settings = options.settings_from(args)
+    corpora = _read(args, settings.langs)
+    identity = fingerprint(corpora, settings)
+    if not args.overwrite and folder.is_up_to_date(args.out, identity):
+        print(f"{args.out} is up to date")
+        return
+    folder.require_writable(args.out, args.overwrite)
+    _warn(corpora["train"], settings)
+
+    print(f"segmenting {len(corpora['train'].pairs):,} pairs", flush=True)
+    pipeline, splits = prepare(corpora, settings)
+    report = build_report(pipeline, splits) | {"fingerprint": identity}
+    print(*summary(report), sep="\n")
+
+    _write_splits(work, splits, settings.langs)
+    pipeline.save(work / "data")
+    write_text_atomically(work / "data" / REPORT_FILE, json.dumps(report, indent=2) + "\n")
+    plan = {"out": str(args.out), "overwrite": args.overwrite}
+    write_text_atomically(work / "plan.json", json.dumps(plan))
+    command = _command(work, pipeline, len(splits["train"].examples))
+    write_text_atomically(work / "command", shlex.join(command))
+
+
+def _read(args: argparse.Namespace, langs: tuple[str, str]) -> dict[str, Corpus]:
+    columns = options.columns_from(args)
+    train = read_corpus(args.train, langs, columns)
+    if train.note:
+        print(f"train: {train.note}")
+    for lang, text in zip(langs, train.pairs[0][:2], strict=True):
+        shown = "".join(c if c.isprintable() else " " for c in text[:80])
+        print(f"first pair, {lang}: {shown}{'…' * (len(text) > 80)}")
+    corpora = {"train": train}
+    for name in SPLITS[1:]:
+        if paths := getattr(args, name):
+            corpora[name] = corpus = read_corpus(paths, langs, columns, fallback=train.order)
+            if corpus.note and corpus.note != train.note:
+                print(f"{name}: {corpus.note}")
+    return corpora
+
+
+def _warn(train: Corpus, settings: Settings) -> None:
+    for lang, symbols in settings.dictionaries.items():
+        if not all(mark in symbols for mark in MARKS):
+            print(f"note: the {lang} dictionary has no spacing marks, so unusual spacing is lost")
+    if sum("@@ " in pair.source + pair.target for pair in train.pairs) > len(train.pairs) / 5:
+        print("note: the text looks cut by BPE, but @@ is kept as text: join it, give --bpe-codes")
+
+
+def _write_splits(work: Path, splits: Mapping[str, Split], langs: tuple[str, str]) -> None:
+    raw = work / "data" / "raw"
+    raw.mkdir(parents=True)
+    for name, split in splits.items():
+        write_lines(raw / f"{name}.src", (e.pair.source for e in split.examples))
+        write_lines(raw / f"{name}.tgt", (e.pair.target for e in split.examples))
+        for side, lang in enumerate(langs):
+            write_lines(work / f"{name}.{lang}", (" ".join(e.pieces[side]) for e in split.examples))
+
+
+def _command(work: Path, pipeline: TextPipeline, pairs: int) -> list[str]:
+    flags = {
+        "--source-lang": pipeline.source_lang,
+        "--target-lang": pipeline.target_lang,
+        **{f"--{name}pref": work / name for name in SPLITS},
+        "--srcdict": dictionary_path(work / "data", pipeline.source_lang),
+        "--tgtdict": dictionary_path(work / "data", pipeline.target_lang),
+        "--destdir": work / "data",
+        "--workers": min(os.cpu_count() or 1, 16, 1 + pairs // PAIRS_A_WORKER),
+    }
+    return ["fairseq-preprocess", *(str(part) for flag in flags.items() for part in flag)]

@@ -1,0 +1,71 @@
+"""Put a finished data folder in place, and never over anything that the user wants kept."""
+
+import json
+import os
+import re
+import shutil
+import tempfile
+from pathlib import Path
+
+from fairseq_memfusion.errors import InputError
+from fairseq_memfusion.text.pipeline import SETTINGS_FILE, TextPipeline
+from fairseq_memfusion.text.report import REPORT_FILE
+from fairseq_memfusion.text.splits import SPLITS
+
+_OURS = re.compile(
+    r"pipeline\.json|report\.json|user_dict\.txt|(dict|codes)\.\w+\.txt|(.*/)?\.DS_Store"
+    r"|raw|raw/(train|valid|test)\.(src|tgt)|(train|valid|test)\.\w+-\w+\.\w+\.(bin|idx)"
+)
+
+
+def missing_files(folder: Path) -> list[str]:
+    pipeline = TextPipeline.load(folder)
+    source, target = pipeline.source_lang, pipeline.target_lang
+    names = [f"raw/{split}.{side}" for split in SPLITS for side in ("src", "tgt")] + [
+        f"{split}.{source}-{target}.{lang}.{kind}"
+        for split in SPLITS
+        for lang in (source, target)
+        for kind in ("bin", "idx")
+    ]
+    return [name for name in names if not (folder / name).is_file()]
+
+
+def is_up_to_date(out: Path, fingerprint: str) -> bool:
+    try:
+        report = json.loads((out / REPORT_FILE).read_bytes())
+        return report["fingerprint"] == fingerprint and not missing_files(out)
+    except (InputError, OSError, ValueError, KeyError, TypeError):
+        return False
+
+
+def require_writable(out: Path, overwrite: bool) -> None:
+    nearest = next(path for path in (out, *out.absolute().parents) if path.exists())
+    if not nearest.is_dir() or not os.access(nearest, os.W_OK):
+        raise InputError(f"{nearest}: not a folder that can be written to")
+    if not out.exists() or not any(out.iterdir()):
+        return
+    if not TextPipeline.exists(out):
+        raise InputError(f"{out}: not empty, and not made by preprocess.sh; choose another --out")
+    if not overwrite:
+        raise InputError(
+            f"{out}: holds other data, or is damaged; choose another --out or give --overwrite"
+        )
+    for path in out.rglob("*"):
+        if not _OURS.fullmatch(path.relative_to(out).as_posix()):
+            raise InputError(f"{path}: --overwrite would delete this; move it away first")
+
+
+def publish(finished: Path, out: Path, overwrite: bool) -> None:
+    """Move `finished` to `out`, which looks like a data folder only once it is whole."""
+    require_writable(out, overwrite)
+    out.mkdir(parents=True, exist_ok=True)
+    # `out` itself stays, as it may be a mount point. The slow copy from another disk comes
+    # first; after it there are only renames, with the file that marks a data folder last in.
+    with tempfile.TemporaryDirectory(prefix=".partial-", dir=out) as name:
+        stage = Path(name)
+        new = Path(shutil.move(finished, stage / "new"))
+        for path in sorted(out.iterdir(), key=lambda path: path.name != SETTINGS_FILE):
+            if path != stage:
+                path.rename(stage / path.name)
+        for path in sorted(new.iterdir(), key=lambda path: path.name == SETTINGS_FILE):
+            path.rename(out / path.name)

@@ -1,0 +1,159 @@
+"""The options of preprocess.sh, checked and turned into settings."""
+
+import argparse
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import TypeVar
+
+from fairseq_memfusion.errors import InputError
+from fairseq_memfusion.text.columns import Order, order_by_names
+from fairseq_memfusion.text.dictionary import read_dictionary
+from fairseq_memfusion.text.languages import file_code, is_chinese, same_code
+from fairseq_memfusion.text.lines import read_lines
+from fairseq_memfusion.text.settings import Settings
+from fairseq_memfusion.text.subwords import read_codes
+
+T = TypeVar("T")
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="preprocess.sh",
+        usage="%(prog)s --src en --tgt zh --train FILE [--valid FILE --test FILE] --out DATA",
+        description="Turn sentence pairs into a fairseq data folder. Each input is a TSV file, "
+        "two aligned files, or a prefix that .SRC and .TGT complete: UTF-8, plain or gzipped.",
+        allow_abbrev=False,
+    )
+    add = parser.add_argument_group("input and output").add_argument
+    add("--src", required=True, metavar="LANG", help="the language to translate from")
+    add("--tgt", required=True, metavar="LANG", help="the language to translate into")
+    add(
+        "--train",
+        required=True,
+        nargs="+",
+        action="extend",
+        type=Path,
+        metavar="FILE",
+        help="training pairs",
+    )
+    for flag in "--valid", "--test":
+        add(
+            flag,
+            nargs="+",
+            action="extend",
+            type=Path,
+            metavar="FILE",
+            help="default: 2%% of the training pairs, at most 1,000",
+        )
+    add("--columns", metavar="A,B", help="the columns in order, such as en,zh or id,zh,en")
+    add(
+        "--max-length",
+        type=_at_least(1),
+        default=Settings.max_length,
+        metavar="N",
+        help="drop training pairs with more words on a side (default: %(default)s)",
+    )
+    add("--seed", type=int, default=Settings.seed, metavar="N", help="chooses the held-out pairs")
+    add("--out", required=True, type=Path, metavar="DATA", help="the folder to make")
+    add("--overwrite", action="store_true", help="replace an existing data folder")
+
+    add = parser.add_argument_group("segmentation").add_argument
+    add("--tokenized", action="store_true", help="the text is tokenised: split at spaces only")
+    add("--user-dict", type=Path, metavar="FILE", help="a jieba user dictionary")
+    add("--bpe-merges", type=_at_least(0), metavar="N", help="default: from the corpus size")
+    add(
+        "--bpe-codes",
+        nargs="+",
+        type=Path,
+        metavar="FILE",
+        help="existing subword-nmt codes: joint, or the source's and the target's",
+    )
+    add("--separate-vocab", action="store_true", help="codes and a dictionary for each language")
+    add("--words", action="store_true", help="whole words and no BPE, a dictionary a language")
+    add(
+        "--vocab-size",
+        nargs="+",
+        type=_at_least(8),
+        metavar="N",
+        help="with --words: one size for both, or the source's and the target's (default: all)",
+    )
+    for flag in "--src-dict", "--tgt-dict":
+        add(flag, type=Path, metavar="FILE", help="an existing fairseq dictionary")
+    return parser
+
+
+def _at_least(least: int) -> Callable[[str], int]:
+    def number(text: str) -> int:
+        if int(text) < least:
+            raise argparse.ArgumentTypeError(f"must be at least {least}")
+        return int(text)
+
+    return number
+
+
+def settings_from(args: argparse.Namespace) -> Settings:
+    langs = file_code(args.src), file_code(args.tgt)
+    _refuse_conflicts(args)
+    codes = {lang: read_codes(path) for lang, path in _per_side(args.bpe_codes, langs).items()}
+    given = _per_side([args.src_dict, args.tgt_dict], langs)
+    dictionaries = {lang: read_dictionary(path) for lang, path in given.items() if path}
+    two_codes = codes.get(langs[0]) != codes.get(langs[1])
+    return Settings(
+        langs=langs,
+        tokenized=args.tokenized,
+        whole_words=args.words,
+        separate_vocab=args.separate_vocab or two_codes or bool(dictionaries),
+        merges=args.bpe_merges,
+        max_length=args.max_length,
+        seed=args.seed,
+        vocab_sizes=_per_side(args.vocab_size, langs),
+        user_dict=list(read_lines(args.user_dict)) if args.user_dict else [],
+        codes=codes,
+        dictionaries=dictionaries,
+    )
+
+
+def columns_from(args: argparse.Namespace) -> Order | None:
+    if args.columns is None:
+        return None
+    order = order_by_names(args.columns.split(","), (args.src, args.tgt))
+    if order is None:
+        raise InputError(f"--columns {args.columns} must name {args.src} and {args.tgt}, once each")
+    return order
+
+
+def _per_side(values: Sequence[T] | None, langs: tuple[str, str]) -> dict[str, T]:
+    return {langs[0]: values[0], langs[1]: values[-1]} if values else {}
+
+
+def _refuse_conflicts(args: argparse.Namespace) -> None:
+    for name in "train", "valid", "test", "bpe_codes", "vocab_size":
+        if len(getattr(args, name) or ()) > 2:
+            raise InputError(f"--{name.replace('_', '-')} takes one value, or one for each side")
+    merges = args.bpe_merges is not None
+    has_dictionary = args.src_dict or args.tgt_dict
+    has_chinese = is_chinese(args.src) or is_chinese(args.tgt)
+    conflicts = {
+        "--src and --tgt must differ, as they name the files: try en_a and en_b": (
+            same_code(args.src, args.tgt)
+        ),
+        "--words uses no BPE: leave out --bpe-merges and --bpe-codes": (
+            args.words and (merges or args.bpe_codes)
+        ),
+        "give --bpe-merges or --bpe-codes, not both": merges and args.bpe_codes,
+        "--vocab-size needs --words; with BPE, give --bpe-merges": (
+            args.vocab_size and not args.words
+        ),
+        "--vocab-size cannot change an existing dictionary": (
+            args.vocab_size and args.src_dict and args.tgt_dict
+        ),
+        "an existing dictionary needs the --bpe-codes that it was made with, or --words": (
+            has_dictionary and not (args.bpe_codes or args.words)
+        ),
+        "--user-dict is for jieba, which cuts only Chinese that is not --tokenized": (
+            args.user_dict and (args.tokenized or not has_chinese)
+        ),
+    }
+    for message, found in conflicts.items():
+        if found:
+            raise InputError(message)

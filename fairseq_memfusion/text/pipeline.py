@@ -1,0 +1,128 @@
+"""Plain text to a model's pieces and back, stored beside the data that it made."""
+
+import hashlib
+import json
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from fairseq_memfusion.errors import InputError
+from fairseq_memfusion.text.dictionary import (
+    Dictionary,
+    dictionary_path,
+    read_dictionary,
+    write_dictionary,
+)
+from fairseq_memfusion.text.languages import file_code
+from fairseq_memfusion.text.lines import read_lines, write_lines, write_text_atomically
+from fairseq_memfusion.text.subwords import Subwords, join_pieces
+from fairseq_memfusion.text.words import WordCutter
+
+FORMAT_VERSION = 1
+SETTINGS_FILE = "pipeline.json"
+USER_DICT_FILE = "user_dict.txt"
+
+
+class TextPipeline:
+    """`codes` and `dictionaries` are keyed by language. With no codes, words stay whole."""
+
+    def __init__(
+        self,
+        source_lang: str,
+        target_lang: str,
+        *,
+        tokenized: bool = False,
+        user_dict: Sequence[str] = (),
+        codes: Mapping[str, Sequence[str]] | None = None,
+        dictionaries: Mapping[str, Dictionary] | None = None,
+    ) -> None:
+        self.source_lang = file_code(source_lang)
+        self.target_lang = file_code(target_lang)
+        self.tokenized = tokenized
+        self.user_dict = user_dict
+        self.codes = codes or {}
+        self.dictionaries = dictionaries or {}
+        self.words = WordCutter(tokenized, user_dict)
+        self.subwords = {
+            lang: Subwords(self.codes.get(lang), self.dictionaries.get(lang, ()))
+            for lang in (self.source_lang, self.target_lang)
+        }
+
+    def encode(self, text: str, lang: str) -> str:
+        """One line of text as pieces with spaces between them."""
+        subwords = self.subwords.get(file_code(lang))
+        if subwords is None:
+            raise InputError(f"the data is {self.source_lang}-{self.target_lang}, not {lang}")
+        return " ".join(subwords.cut(self.words.cut(text, lang)))
+
+    def decode(self, pieces: str) -> str:
+        """Undo `encode`, for either language."""
+        return self.words.join(join_pieces(pieces.split()))
+
+    def save(self, folder: Path) -> None:
+        """Write everything that `load` needs, the fairseq dictionaries included."""
+        files = {_codes_file(lang): codes for lang, codes in self.codes.items()}
+        if self.user_dict:
+            files[USER_DICT_FILE] = self.user_dict
+        for name, lines in files.items():
+            write_lines(folder / name, lines)
+        for lang, symbols in self.dictionaries.items():
+            write_dictionary(dictionary_path(folder, lang), symbols)
+        settings = {
+            "format_version": FORMAT_VERSION,
+            "source_lang": self.source_lang,
+            "target_lang": self.target_lang,
+            "tokenized": self.tokenized,
+            "sha256": {name: _checksum(lines) for name, lines in files.items()},
+        }
+        write_text_atomically(folder / SETTINGS_FILE, json.dumps(settings, indent=2) + "\n")
+
+    @staticmethod
+    def exists(data_dir: Path) -> bool:
+        return (data_dir / SETTINGS_FILE).is_file()
+
+    @classmethod
+    def load(cls, data_dir: Path) -> "TextPipeline":
+        if not cls.exists(data_dir):
+            raise InputError(f"{data_dir}: no {SETTINGS_FILE}; make the folder with preprocess.sh")
+        settings = _read_settings(data_dir / SETTINGS_FILE)
+        langs = settings["source_lang"], settings["target_lang"]
+        files = {}
+        for name, checksum in settings["sha256"].items():
+            files[name] = list(read_lines(data_dir / name))
+            if _checksum(files[name]) != checksum:
+                raise InputError(f"{data_dir / name}: damaged or changed since the data was made")
+        return cls(
+            *langs,
+            tokenized=settings["tokenized"],
+            user_dict=files.get(USER_DICT_FILE, ()),
+            codes={lang: files[_codes_file(lang)] for lang in langs if _codes_file(lang) in files},
+            dictionaries={lang: read_dictionary(dictionary_path(data_dir, lang)) for lang in langs},
+        )
+
+
+def _codes_file(lang: str) -> str:
+    return f"codes.{lang}.txt"
+
+
+def _checksum(lines: Sequence[str]) -> str:
+    return hashlib.sha256("".join(f"{line}\n" for line in lines).encode()).hexdigest()
+
+
+def _read_settings(path: Path) -> dict[str, Any]:
+    try:
+        settings = json.loads("\n".join(read_lines(path)))
+    except ValueError as error:
+        raise InputError(f"{path}: damaged ({error})") from None
+    match settings:
+        case {"format_version": int(version)} if version > FORMAT_VERSION:
+            raise InputError(f"{path}: format {version} needs a newer fairseq_memfusion")
+        case {
+            "format_version": int(),
+            "source_lang": str(source),
+            "target_lang": str(target),
+            "tokenized": bool(),
+            "sha256": dict(files),
+        } if set(files) <= {USER_DICT_FILE, *(_codes_file(file_code(c)) for c in (source, target))}:
+            return dict(settings)
+    raise InputError(f"{path}: damaged (a setting is missing or wrong)")

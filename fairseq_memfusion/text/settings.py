@@ -1,0 +1,22 @@
+"""Everything but the corpus that decides what a data folder holds."""
+
+from dataclasses import dataclass, field
+
+from fairseq_memfusion.text.dictionary import Dictionary
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The mappings are keyed by language, and hold only what the user gave."""
+
+    langs: tuple[str, str]
+    tokenized: bool = False
+    whole_words: bool = False
+    separate_vocab: bool = False
+    merges: int | None = None
+    max_length: int = 250
+    seed: int = 1
+    vocab_sizes: dict[str, int] = field(default_factory=dict)
+    user_dict: list[str] = field(default_factory=list)
+    codes: dict[str, list[str]] = field(default_factory=dict)
+    dictionaries: dict[str, Dictionary] = field(default_factory=dict)

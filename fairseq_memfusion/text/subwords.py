@@ -1,0 +1,110 @@
+"""Learn and apply subword-nmt's byte-pair encoding, and join its pieces again."""
+
+import contextlib
+import io
+import math
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import lru_cache
+from pathlib import Path
+
+from subword_nmt import apply_bpe
+
+from fairseq_memfusion.errors import InputError
+from fairseq_memfusion.text.lines import read_lines
+from fairseq_memfusion.text.spacing import MARKS
+
+CONTINUED = "@@"
+UNKNOWN = "<unk>"
+_SILENT = re.compile(r"</?s>|<pad>|madeupword\d{4}")  # fairseq's symbols that stand for no text
+_LONGEST_WORD = 1024  # BPE takes quadratic time, and nothing longer is a word
+
+
+def default_merges(words: int) -> int:
+    """Vocabulary grows about as the root of a text's length: 6,000 merges for 600,000 words."""
+    return min(32_000, max(500, 500 * round(7.7 * math.sqrt(words) / 500)))
+
+
+def learn_codes(counts: Mapping[str, int], merges: int) -> list[str]:
+    """The lines of a subword-nmt codes file."""
+    from subword_nmt.learn_bpe import learn_bpe
+
+    entries = [f"{word} {n}" for word, n in counts.items() if 1 < len(word) <= _LONGEST_WORD]
+    if not entries:
+        return ["#version: 0.2"]
+    codes = io.StringIO()
+    with contextlib.redirect_stderr(io.StringIO()):  # it draws a progress bar even into a log
+        learn_bpe(entries, codes, merges, is_dict=True)
+    return codes.getvalue().split("\n")[:-1]
+
+
+def read_codes(path: Path) -> list[str]:
+    lines = [line.strip(" ") for line in read_lines(path)]
+    while lines and not lines[-1]:
+        lines.pop()
+    if not lines:
+        raise InputError(f"{path}: no BPE codes in it")
+    for number, line in enumerate(lines, 1):
+        if line.count(" ") != 1:
+            raise InputError(f"{path}, line {number}: subword-nmt codes have two symbols a line")
+    if lines[0].startswith("#version:"):
+        if lines[0] not in ("#version: 0.1", "#version: 0.2"):
+            raise InputError(f"{path}, line 1: unknown version of the codes format")
+    elif all(line.split(" ")[1].isdigit() for line in lines):
+        raise InputError(f"{path}: this is a dictionary of counts, not subword-nmt codes")
+    return lines
+
+
+class Subwords:
+    """Cuts one language's words into pieces. With no codes, words stay whole."""
+
+    def __init__(self, codes: Sequence[str] | None, vocabulary: Iterable[str] = ()) -> None:
+        self.codes = codes
+        self.vocabulary = frozenset(vocabulary)
+        self._version = (0, 2) if codes and codes[0] == "#version: 0.2" else (0, 1)
+        merges = [
+            tuple(line.split(" ")) for line in codes or () if not line.startswith("#version:")
+        ]
+        self._ranks = {pair: rank for rank, pair in reversed(list(enumerate(merges)))}
+        self._halves = {"".join(pair): pair for pair in self._ranks}
+
+    def cut(self, words: Iterable[str]) -> list[str]:
+        return [piece for word in words for piece in _cached_pieces(self, word)]
+
+    def pieces(self, word: str) -> list[str]:
+        if word in MARKS:
+            # Someone else's dictionary has no marks, and usual spacing is better than <unk>.
+            return [word] if word in self.vocabulary or not self.vocabulary else []
+        parts = [word] if self.codes is None else self._merged(word)
+        last = parts[-1]
+        if last.endswith(CONTINUED) or last == UNKNOWN or _SILENT.fullmatch(last):
+            parts[-1:] = last  # spelled out, it cannot be taken for a symbol
+        return [part + CONTINUED for part in parts[:-1]] + parts[-1:]
+
+    def _merged(self, word: str) -> list[str]:
+        if len(word) > _LONGEST_WORD or "</w>" in word:  # subword-nmt's own end-of-word symbol
+            return list(word)
+        parts = apply_bpe.encode(
+            word, self._ranks, self._halves, self.vocabulary, CONTINUED, self._version, cache={}
+        )
+        return [part for part in parts if part]  # version 0.1 codes can leave an empty one
+
+
+# Bounded, unlike subword-nmt's cache, since a translator may run for months.
+_cached_pieces = lru_cache(maxsize=200_000)(Subwords.pieces)
+
+
+def join_pieces(pieces: Iterable[str]) -> Iterator[str]:
+    """Undo `Subwords.cut`. A word that a model leaves unfinished ends where it stops."""
+    start = ""
+    for piece in pieces:
+        if piece.endswith(CONTINUED):
+            start += piece.removesuffix(CONTINUED)
+        elif piece in MARKS:
+            yield from filter(None, (start, piece))
+            start = ""
+        elif not _SILENT.fullmatch(piece):
+            yield start + piece
+            start = ""
+    if start:
+        yield start
