@@ -15,7 +15,6 @@ from fairseq_memfusion.text.lines import read_lines
 _FORMS: dict[str, Callable[[str], bool]] = {
     "has BPE marks (@@)": lambda line: "@@ " in line,
     "has SentencePiece marks (▁)": lambda line: "▁" in line,
-    "looks tokenized": lambda line: line.rstrip().endswith(" ."),
     "has decomposed letters (not NFC)": lambda line: not unicodedata.is_normalized("NFC", line),
 }
 
@@ -83,8 +82,12 @@ def _length(lines: list[str]) -> str:
 def _doubts(path: Path, lines: list[str], other_path: Path, others: list[str]) -> Iterator[str]:
     """Name what is probably a mistake in `path`, but could be a very poor translation."""
     for form, has_form in _FORMS.items():
-        if sum(map(has_form, lines)) - sum(map(has_form, others)) > len(lines) / 20:
-            yield f"{path} {form}, unlike {other_path}, which can lower the scores"
+        numbers = [number for number, line in enumerate(lines, 1) if has_form(line)]
+        if numbers and not any(map(has_form, others)):
+            yield f"{path} {form}, first in line {numbers[0]}, and {other_path} has none"
+    ours, theirs = (sum(line.rstrip().endswith(" .") for line in text) for text in (lines, others))
+    if ours - theirs > len(lines) / 20:
+        yield f"{path} looks tokenized, and {other_path} does not"
     ratio = sum(map(len, lines)) / sum(map(len, others))
     if ratio > 1.8:
         yield f"{path} is {ratio:.1f} times as long as {other_path}: does it hold other text too?"
