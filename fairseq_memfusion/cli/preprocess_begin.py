@@ -4,9 +4,11 @@ The first argument is an empty work folder. It gets no command if there is nothi
 """
 
 import argparse
+import io
 import json
 import os
 import shlex
+import sys
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -27,6 +29,8 @@ PAIRS_A_WORKER = 50_000  # fewer do not repay starting a process
 def main(argv: list[str]) -> None:
     args = options.build_parser().parse_args(argv[1:])
     work = Path(argv[0])
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # the terminal may not know the corpus's script
     settings = options.settings_from(args)
     corpora = _read(args, settings.langs)
     identity = fingerprint(corpora, settings)
@@ -53,17 +57,20 @@ def main(argv: list[str]) -> None:
 def _read(args: argparse.Namespace, langs: tuple[str, str]) -> dict[str, Corpus]:
     columns = options.columns_from(args)
     train = read_corpus(args.train, langs, columns)
-    if train.note:
-        print(f"train: {train.note}")
+    for note in train.notes:
+        print(f"train: {note}")
     for lang, text in zip(langs, train.pairs[0][:2], strict=True):
         shown = "".join(c if c.isprintable() else " " for c in text[:80])
         print(f"first pair, {lang}: {shown}{'…' * (len(text) > 80)}")
     corpora = {"train": train}
     for name in SPLITS[1:]:
         if paths := getattr(args, name):
-            corpora[name] = corpus = read_corpus(paths, langs, columns, fallback=train.order)
-            if corpus.note and corpus.note != train.note:
-                print(f"{name}: {corpus.note}")
+            corpora[name] = corpus = read_corpus(paths, langs, columns, train)
+            for note in corpus.notes:
+                if note not in train.notes:
+                    print(f"{name}: {note}")
+            if empty := [pair.line for pair in corpus.pairs if pair.has_empty_side()]:
+                print(f"{name}: kept {len(empty):,} with an empty side, first on line {empty[0]}")
     return corpora
 
 

@@ -12,9 +12,11 @@ from fairseq_memfusion.text.pipeline import SETTINGS_FILE, TextPipeline
 from fairseq_memfusion.text.report import REPORT_FILE
 from fairseq_memfusion.text.splits import SPLITS
 
+_STAGE = ".partial-"  # only a killed run leaves one behind
 _OURS = re.compile(
     r"pipeline\.json|report\.json|user_dict\.txt|(dict|codes)\.\w+\.txt|(.*/)?\.DS_Store"
     r"|raw|raw/(train|valid|test)\.(src|tgt)|(train|valid|test)\.\w+-\w+\.\w+\.(bin|idx)"
+    rf"|{re.escape(_STAGE)}.*"
 )
 
 
@@ -42,7 +44,7 @@ def require_writable(out: Path, overwrite: bool) -> None:
     nearest = next(path for path in (out, *out.absolute().parents) if path.exists())
     if not nearest.is_dir() or not os.access(nearest, os.W_OK):
         raise InputError(f"{nearest}: not a folder that can be written to")
-    if not out.exists() or not any(out.iterdir()):
+    if all(path.name.startswith(_STAGE) for path in out.glob("*")):
         return
     if not TextPipeline.exists(out):
         raise InputError(f"{out}: not empty, and not made by preprocess.sh; choose another --out")
@@ -61,11 +63,11 @@ def publish(finished: Path, out: Path, overwrite: bool) -> None:
     out.mkdir(parents=True, exist_ok=True)
     # `out` itself stays, as it may be a mount point. The slow copy from another disk comes
     # first; after it there are only renames, with the file that marks a data folder last in.
-    with tempfile.TemporaryDirectory(prefix=".partial-", dir=out) as name:
+    with tempfile.TemporaryDirectory(prefix=_STAGE, dir=out) as name:
         stage = Path(name)
         new = Path(shutil.move(finished, stage / "new"))
         for path in sorted(out.iterdir(), key=lambda path: path.name != SETTINGS_FILE):
-            if path != stage:
+            if path.name != stage.name:
                 path.rename(stage / path.name)
         for path in sorted(new.iterdir(), key=lambda path: path.name == SETTINGS_FILE):
             path.rename(out / path.name)

@@ -23,7 +23,7 @@ def prepare(
     cutter = WordCutter(settings.tokenized, settings.user_dict)
     splits = {name: _cut_words(corpus, cutter, langs) for name, corpus in corpora.items()}
     train = splits["train"]
-    train.drop("empty_side", lambda e: not (e.pair.source.strip() and e.pair.target.strip()))
+    train.drop("empty_side", lambda e: e.pair.has_empty_side())
     train.drop("too_long", lambda e: max(map(_length, e.words)) > settings.max_length)
     _require_pairs(train, corpora["train"])
     splits |= hold_out(train, [name for name in SPLITS if name not in splits], settings.seed)

@@ -25,7 +25,7 @@ _ESCAPED = regex.compile(f"{ESCAPE}([0-9A-F]{{1,4}})")
 _KINDS = regex.compile(
     rf"(?P<tight>[{RESERVED}/\\@·、。〈-】〔-〟・！-／：-＠［-｀｛-･\u200b]|——)"
     rf"|(?P<unspaced>[{UNSPACED}])"
-    r"|(?P<opening>[\p{Ps}¿¡$£€#<])"
+    r"|(?P<opening>[\p{Ps}¿¡$£€#<](?!\)))"
     r"|(?P<closing>[\p{Pe},;:!?%…>°®™،؛؟।]|\.(?!\w)|\(\))"
 )
 _CLOSES = {'"': '"', "'": "'", "`": "`", "“": "”", "‘": "’", "„": "“", "«": "»"}
@@ -48,7 +48,7 @@ class _Rule:
     def spaces_before(self, token: str) -> int:
         left = self.left
         right, self.left = self._edges(token)
-        if "tight" in (left, right) or left.startswith("opening") or right.startswith("closing"):
+        if "tight" in (left, right) or left == "opening" or right == "closing":
             return 0
         if "unspaced" in (left, right):
             # A space sets Latin text off from Chinese, but not a bracket or quotation mark.
@@ -66,7 +66,7 @@ class _Rule:
             self.awaited.add(_CLOSES[token])
             kind = "opening"
         elif token in ("()", "——"):
-            kind = _kind(token) if token == "——" else "closing"
+            kind = _kind(token)
         else:
             return _kind(token[:2] if token[0] == "." else token[0]), _kind(token[-1])
         return kind, kind
