@@ -1,0 +1,121 @@
+"""Multi-head attention. One code path serves a whole sentence and a single decoding step."""
+
+import math
+from dataclasses import dataclass, field
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from fairseq_memfusion.layers.layout import Layout
+from fairseq_memfusion.layers.linear import Linear
+
+
+@dataclass(frozen=True)
+class Keys:
+    """Projected keys and values, and which of them may be attended to."""
+
+    key: Tensor  # [batch, heads, length, head_dim]
+    value: Tensor
+    visible: Tensor | None = None  # [batch, 1, 1 or queries, length]; None is all of them
+
+    def select(self, index: Tensor) -> "Keys":
+        visible = None if self.visible is None else self.visible.index_select(0, index)
+        return Keys(self.key.index_select(0, index), self.value.index_select(0, index), visible)
+
+
+@dataclass
+class History:
+    """What the target positions of one pass can look back on.
+
+    For a whole target that is a causal mask. In step-by-step decoding it is the keys of the
+    earlier steps, one entry for each attention that asks.
+    """
+
+    visible: Tensor | None = None
+    earlier: dict[nn.Module, Keys] = field(default_factory=dict)
+
+    def extend(self, owner: nn.Module, keys: Keys) -> Keys:
+        if self.visible is not None:
+            return Keys(keys.key, keys.value, self.visible)
+        if (old := self.earlier.get(owner)) is not None:
+            keys = Keys(torch.cat([old.key, keys.key], 2), torch.cat([old.value, keys.value], 2))
+        self.earlier[owner] = keys
+        return keys
+
+    def reorder(self, order: Tensor) -> None:
+        self.earlier = {owner: keys.select(order) for owner, keys in self.earlier.items()}
+
+
+class _Attention(nn.Module):
+    """out(softmax(Q K^T / sqrt(head_dim)) V), head by head."""
+
+    def __init__(self, dim: int, heads: int, dropout: float) -> None:
+        super().__init__()
+        self.heads, self.head_dim, self.dropout = heads, dim // heads, dropout
+        self.out = Linear(dim, dim)
+
+    def _split(self, rows: Tensor, layout: Layout) -> list[Tensor]:
+        """[rows, n dim] -> n of [batch, heads, length, head_dim]."""
+        grid = layout.unpack(rows).unflatten(2, (-1, self.heads, self.head_dim))
+        if grid.is_cpu and grid.dtype == torch.bfloat16:
+            grid = grid.float()  # the CPU's bfloat16 attention is five times slower
+        parts = grid.unbind(2) if grid.size(2) > 1 else [grid.squeeze(2)]
+        return [part.transpose(1, 2) for part in parts]
+
+    def _attend(self, query: Tensor, keys: Keys, layout: Layout) -> Tensor:
+        dropout = self.dropout if self.training else 0.0
+        with torch.autocast("cpu", enabled=False):
+            read = F.scaled_dot_product_attention(
+                query, keys.key, keys.value, keys.visible, dropout
+            )
+        return self.out(layout.pack(read.transpose(1, 2).reshape(*layout.mask.shape, -1)))
+
+
+def _projections(in_dim: int, dim: int, count: int) -> Linear:
+    """`count` projections as one product, each started as fairseq starts its own."""
+    fused = Linear(in_dim, count * dim)
+    for block in fused.weight.data.chunk(count):
+        nn.init.xavier_uniform_(block, gain=1 / math.sqrt(2))
+    return fused
+
+
+class SelfAttention(_Attention):
+    def __init__(self, dim: int, heads: int, dropout: float) -> None:
+        super().__init__(dim, heads, dropout)
+        self.query_key_value = _projections(dim, dim, 3)
+
+    def forward(self, x: Tensor, layout: Layout, history: History | None = None) -> Tensor:
+        """[rows, dim] -> [rows, dim]. With a history, no position sees a later one."""
+        query, key, value = self._split(self.query_key_value(x), layout)
+        if history is None:
+            return self._attend(query, Keys(key, value, layout.visible()), layout)
+        return self._attend(query, history.extend(self, Keys(key, value)), layout)
+
+
+class CrossAttention(_Attention):
+    def __init__(self, dim: int, memory_dim: int, heads: int, dropout: float) -> None:
+        super().__init__(dim, heads, dropout)
+        self.query = _projections(dim, dim, 1)
+        self.key_value = _projections(memory_dim, dim, 2)
+
+    def keys(self, memory: Tensor, layout: Layout) -> Keys:
+        key, value = self._split(self.key_value(memory), layout)
+        return Keys(key, value, layout.visible())
+
+    def forward(self, x: Tensor, layout: Layout, keys: Keys) -> Tensor:
+        """[rows, dim] -> [rows, dim]."""
+        return self._attend(self._queries(x, layout, keys), keys, layout)
+
+    def weights(self, x: Tensor, layout: Layout, keys: Keys) -> Tensor:
+        """[batch, length, memory length]: the attention of `forward`, averaged over heads."""
+        scores = self._queries(x, layout, keys) @ keys.key.mT / math.sqrt(self.head_dim)
+        if keys.visible is not None:
+            scores = scores.masked_fill(~keys.visible, -math.inf)
+        return scores.float().softmax(-1).mean(1).reshape(*layout.mask.shape, -1)
+
+    def _queries(self, x: Tensor, layout: Layout, keys: Keys) -> Tensor:
+        # The beams of a sentence share one set of keys, and ask as if they were its positions.
+        (query,) = self._split(self.query(x), layout)
+        by_sentence = query.transpose(1, 2).reshape(len(keys.key), -1, self.heads, self.head_dim)
+        return by_sentence.transpose(1, 2)

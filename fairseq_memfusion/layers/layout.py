@@ -1,0 +1,92 @@
+"""A batch as rows without its padding.
+
+Everything that works on one token at a time takes rows, [rows, dim]. Only attention and
+recurrence need the grid, [batch, length, dim]. Padding may be anywhere in that grid.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+
+# CPU kernels are compiled and cached by shape, so a few padding rows are kept to limit the shapes.
+_ROW_MULTIPLE = 64
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Rows picked from a matrix, none twice. The `blank` rows of the result are zero."""
+
+    index: Tensor
+    blank: Tensor | None = None
+
+    def of(self, x: Tensor) -> Tensor:
+        picked = x.index_select(0, self.index)
+        return picked if self.blank is None else picked.index_fill_(0, self.blank, 0)
+
+
+class _MoveRows(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, there: Selection, back: Selection) -> Tensor:
+        ctx.back = back
+        return there.of(x)
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None, None]:
+        return ctx.back.of(grad), None, None
+
+
+def move_rows(x: Tensor, there: Selection, back: Selection) -> Tensor:
+    """`there.of(x)`. Knowing the way back makes the gradient a copy and not a scatter."""
+    return _MoveRows.apply(x, there, back)
+
+
+class Layout:
+    """Moves values between the grid and rows."""
+
+    def __init__(self, mask: Tensor, packed: bool = True) -> None:
+        self.mask = mask  # [batch, length], true at tokens
+        self._moves: tuple[Selection, Selection] | None = None  # to rows, to the grid
+        # On a GPU, counting the tokens would stall the host, so there every cell is a row.
+        if packed and mask.is_cpu:
+            rows = -(-int(mask.sum()) // _ROW_MULTIPLE) * _ROW_MULTIPLE
+            if 0 < rows < mask.numel():
+                cells = torch.argsort(~mask.flatten(), stable=True)  # tokens first
+                row_of_cell = torch.argsort(cells).clamp_(max=rows - 1)
+                self._moves = Selection(cells[:rows]), Selection(row_of_cell, cells[rows:])
+
+    def pack(self, grid: Tensor) -> Tensor:
+        """[batch, length, ...] -> [rows, ...]. A few of the rows may be padding."""
+        cells = grid.flatten(0, 1)
+        return move_rows(cells, *self._moves) if self._moves else cells
+
+    def unpack(self, rows: Tensor) -> Tensor:
+        """[rows, ...] -> [batch, length, ...]. Padding cells hold finite values of no meaning."""
+        cells = move_rows(rows, *reversed(self._moves)) if self._moves else rows
+        return cells.unflatten(0, self.mask.shape)
+
+    def positions(self) -> Tensor:
+        """[rows]: each token's place in its sentence, from 0."""
+        return self.pack(self.mask.cumsum(1) - 1).clamp_(min=0)
+
+    def visible(self, causal: bool = False) -> Tensor:
+        """[batch, 1, 1 or length, length]: the keys that each query may attend to."""
+        visible = self.mask[:, None, None, :]
+        if not causal:
+            return visible
+        steps = torch.arange(self.mask.size(1), device=self.mask.device)
+        # Left padding sees itself, so that no softmax is over nothing.
+        return (visible & (steps[:, None] > steps)) | (steps[:, None] == steps)
+
+
+@dataclass(frozen=True)
+class Memory:
+    """An encoded batch for a decoder to attend to."""
+
+    rows: Tensor
+    layout: Layout
+
+    def select(self, sentences: Tensor) -> "Memory":
+        layout = Layout(self.layout.mask[sentences], packed=False)
+        return Memory(layout.pack(self.layout.unpack(self.rows)[sentences]), layout)

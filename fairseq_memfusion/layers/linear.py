@@ -1,0 +1,73 @@
+"""Matrix products, sent to the fastest library that torch has for this machine."""
+
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from fairseq_memfusion.layers.cpu import onednn_beats_mkl
+
+# Multiply-adds below which oneDNN's cost per call outweighs its speed.
+_ONEDNN_MIN_WORK = 4_000_000
+
+
+def compute_dtype(x: Tensor) -> torch.dtype:
+    """The type that a matrix product of x runs in, under autocast or not."""
+    device = x.device.type
+    return torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else x.dtype
+
+
+def _suits_onednn(x: Tensor, weight: Tensor) -> bool:
+    return (
+        x.is_cpu
+        and onednn_beats_mkl()
+        and x.numel() * weight.size(0) >= _ONEDNN_MIN_WORK
+        and compute_dtype(x) == torch.float32
+    )
+
+
+def product(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """x weight^T + bias, for code that works out its own gradients."""
+    if _suits_onednn(x, weight):
+        return torch.ops.mkldnn._linear_pointwise(x, weight, bias, "none", [], "")
+    return F.linear(x, weight, bias)
+
+
+def weight_gradient(grad: Tensor, x: Tensor) -> Tensor:
+    """grad^T x: [rows, out], [rows, in] -> [out, in]."""
+    # oneDNN copies a transposed first operand, so the narrower one goes there.
+    if grad.size(1) > x.size(1) and _suits_onednn(x.T, grad.T):
+        return product(x.T, grad.T).T
+    return product(grad.T, x.T)
+
+
+class _Product(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        ctx.save_for_backward(x, weight)
+        return product(x, weight, bias)
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor, Tensor | None]:
+        x, weight = ctx.saved_tensors
+        grad = grad.contiguous()
+        grad_bias = grad.sum(0) if ctx.needs_input_grad[2] else None
+        return product(grad, weight.T), weight_gradient(grad, x), grad_bias
+
+
+def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """[rows, in] -> [rows, out]."""
+    if torch.is_grad_enabled() and _suits_onednn(x, weight):
+        return _Product.apply(x, weight, bias)
+    return F.linear(x, weight, bias)
+
+
+class Linear(nn.Linear):
+    def reset_parameters(self) -> None:
+        nn.init.xavier_uniform_(self.weight)
+        if self.bias is not None:
+            nn.init.zeros_(self.bias)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return linear(x, self.weight, self.bias)

@@ -1,0 +1,1 @@
+"""The networks, in plain PyTorch, and the presets that name them."""

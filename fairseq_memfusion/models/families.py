@@ -1,0 +1,43 @@
+"""Turns an architecture's name, a size and the user's settings into a network."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, fields
+from typing import Any
+
+from fairseq_memfusion.errors import InputError
+from fairseq_memfusion.models.network import Network, Vocabularies
+from fairseq_memfusion.models.presets import ARCHITECTURES
+from fairseq_memfusion.models.transformer import Transformer
+from fairseq_memfusion.models.transformer_config import TransformerConfig
+
+DEFAULT_SIZE = "base"
+
+
+@dataclass(frozen=True)
+class Family:
+    config: Any  # a dataclass of options, with a table of SIZES
+    network: Callable[[Any, Vocabularies], Network]
+
+
+FAMILIES = {"transformer": Family(TransformerConfig, Transformer)}
+
+
+def configure(arch: str, size: str = DEFAULT_SIZE, **settings: Any) -> Any:
+    """The user's settings win over the preset's, and those over the size's."""
+    preset = ARCHITECTURES[arch]
+    config = FAMILIES[preset.family].config
+    _check_choice("size", size, tuple(config.SIZES))
+    for option in fields(config):
+        if option.metadata["choices"] and option.name in settings:
+            _check_choice(option.name, settings[option.name], option.metadata["choices"])
+    return config(**(config.SIZES[size] | preset.settings | settings))
+
+
+def build_network(arch: str, config: Any, vocabularies: Vocabularies) -> Network:
+    return FAMILIES[ARCHITECTURES[arch].family].network(config, vocabularies)
+
+
+def _check_choice(name: str, value: str, choices: tuple[str, ...]) -> None:
+    if value not in choices:
+        flag = name.replace("_", "-")
+        raise InputError(f"--{flag} is {value!r}, and must be one of {', '.join(choices)}")

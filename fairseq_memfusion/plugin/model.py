@@ -1,0 +1,129 @@
+"""The one adapter that makes any network a fairseq model."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from fairseq.models import FairseqEncoder, FairseqEncoderDecoderModel, FairseqIncrementalDecoder
+from torch import Tensor
+
+from fairseq_memfusion.errors import InputError
+from fairseq_memfusion.models.network import Encoded, Network, State
+
+CHECKPOINT_FORMAT = 1
+# fairseq copies this attribute of a parameter to its float32 twin under --fp16.
+MATRIX_GROUP = "hidden_matrix"
+
+
+@dataclass(frozen=True)
+class EncoderOut:
+    """fairseq reorders this at every step, so only the sentence numbers are moved."""
+
+    encoded: Encoded
+    sentences: Tensor | None = None
+
+
+class Encoder(FairseqEncoder):
+    def __init__(self, network: Network, dictionary: Any, max_length: int) -> None:
+        super().__init__(dictionary)
+        self.__dict__["network"] = network  # not as a child: the model owns the weights
+        self.max_length = max_length
+
+    def forward(self, src_tokens: Tensor, src_lengths: Tensor | None = None) -> EncoderOut:
+        return EncoderOut(self.network.encode(src_tokens))
+
+    def reorder_encoder_out(self, encoder_out: EncoderOut, new_order: Tensor) -> EncoderOut:
+        sentences = new_order if encoder_out.sentences is None else encoder_out.sentences[new_order]
+        return EncoderOut(encoder_out.encoded, sentences)
+
+    def max_positions(self) -> int:
+        return self.max_length
+
+
+class Decoder(FairseqIncrementalDecoder):
+    def __init__(self, network: Network, dictionary: Any, max_length: int) -> None:
+        super().__init__(dictionary)
+        self.__dict__["network"] = network
+        self.max_length = max_length
+        self.wants_attention = False
+
+    def forward(
+        self, prev_output_tokens: Tensor, encoder_out: EncoderOut, incremental_state: Any = None
+    ) -> tuple[Tensor, dict[str, Any]]:
+        encoded, sentences = encoder_out.encoded, encoder_out.sentences
+        if incremental_state is None:
+            encoded = encoded if sentences is None else encoded.select(sentences)
+            return self.network.logits(prev_output_tokens, encoded), {"attn": None}
+
+        state: State | None = self.get_incremental_state(incremental_state, "state")
+        if state is None:
+            state = self.network.start(encoded)
+            state.wants_attention = self.wants_attention
+            if sentences is not None:
+                state.reorder(sentences)
+            self.set_incremental_state(incremental_state, "state", state)
+        logits = self.network.step(prev_output_tokens[:, -1], state)
+        attention = None if state.attention is None else state.attention[:, None]
+        return logits[:, None], {"attn": attention}
+
+    def reorder_incremental_state(self, incremental_state: Any, new_order: Tensor) -> None:
+        if (state := self.get_incremental_state(incremental_state, "state")) is not None:
+            state.reorder(new_order)
+
+    def make_generation_fast_(self, need_attn: Any = False, **kwargs: Any) -> None:
+        self.wants_attention = bool(need_attn)
+
+    def max_positions(self) -> int:
+        return self.max_length
+
+
+def count_documents(task: Any) -> Tensor:
+    """For each source token, the number of training sentences that hold it."""
+    counts = torch.zeros(len(task.source_dictionary), dtype=torch.long)
+    sources = task.dataset(task.cfg.train_subset).src
+    for index in range(len(sources)):
+        counts[sources[index].long()] += 1  # a repeated token is assigned once
+    return counts
+
+
+class NetworkModel(FairseqEncoderDecoderModel):
+    def __init__(self, network: Network, task: Any, max_lengths: tuple[int, int]) -> None:
+        super().__init__(
+            Encoder(network, task.source_dictionary, max_lengths[0]),
+            Decoder(network, task.target_dictionary, max_lengths[1]),
+        )
+        self.network = network
+        self.register_buffer("format_version", torch.tensor(CHECKPOINT_FORMAT))
+        for matrix in network.hidden_matrices():
+            vars(matrix)["param_group"] = MATRIX_GROUP
+        # fairseq builds the model before it loads the training data, so counting has to wait.
+        self._count_documents: Callable[[], Tensor] | None = None
+        if network.needs_document_counts:
+            self._count_documents = lambda: count_documents(task)
+
+    def forward(
+        self,
+        src_tokens: Tensor,
+        src_lengths: Tensor,
+        prev_output_tokens: Tensor,
+        target: Tensor | None = None,
+        label_smoothing: float = 0.0,
+    ) -> tuple[Tensor, Any]:
+        """Logits, as fairseq's criterions expect. With a target, the loss and the NLL instead."""
+        if self.training and self._count_documents:
+            self.network.set_document_counts(self._count_documents())
+            self._count_documents = None
+        encoder_out = self.encoder(src_tokens)
+        if target is None:
+            return self.decoder(prev_output_tokens, encoder_out)
+        return self.network.loss(prev_output_tokens, encoder_out.encoded, target, label_smoothing)
+
+    def upgrade_state_dict_named(self, state_dict: dict[str, Tensor], name: str) -> None:
+        version = int(state_dict.get("format_version", 0))
+        if version > CHECKPOINT_FORMAT:
+            raise InputError(f"the checkpoint's format ({version}) needs a newer fairseq_memfusion")
+        self._count_documents = None  # a checkpoint brings its own counts
+
+    def set_num_updates(self, num_updates: int) -> None:
+        """No network uses the count, so fairseq need not walk every module at every update."""

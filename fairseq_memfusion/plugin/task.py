@@ -1,0 +1,131 @@
+"""`--task memfusion_translation`: plain text in and out, and BLEU on the original references."""
+
+import copy
+import json
+import logging
+import math
+from argparse import Namespace
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from fairseq import utils
+from fairseq.logging import metrics
+from fairseq.tasks import register_task
+from fairseq.tasks.translation import TranslationConfig, TranslationTask
+
+from fairseq_memfusion.errors import InputError
+from fairseq_memfusion.evaluation.scores import Scorer
+from fairseq_memfusion.runs.data import DataFolder
+from fairseq_memfusion.runs.recipes import SEARCH
+from fairseq_memfusion.text.pipeline import TextPipeline
+
+logger = logging.getLogger(__name__)
+
+_STATISTIC = "_score_"  # fairseq hides a metric that starts with an underscore
+
+
+@dataclass
+class MemfusionTranslationConfig(TranslationConfig):
+    no_valid_bleu: bool = field(
+        default=False, metadata={"help": "validate on the loss alone, without translating"}
+    )
+
+
+@dataclass
+class PlainText:
+    """The stored pipeline, in the form of a fairseq tokenizer."""
+
+    pipeline: TextPipeline
+    source_lang: str
+
+    def encode(self, text: str) -> str:
+        return self.pipeline.encode(text, self.source_lang)
+
+    def decode(self, pieces: str) -> str:
+        return self.pipeline.decode(pieces)
+
+
+def _collate_with_references(dataset: Any, references: list[str], *args: Any) -> dict[str, Any]:
+    batch = type(dataset).collater(dataset, *args)
+    if batch:
+        batch["references"] = [references[index] for index in batch["id"].tolist()]
+    return batch
+
+
+@register_task("memfusion_translation", dataclass=MemfusionTranslationConfig)
+class MemfusionTranslationTask(TranslationTask):
+    """On a data folder with no stored pipeline, this is fairseq's own translation task."""
+
+    def __init__(self, cfg: MemfusionTranslationConfig, src_dict: Any, tgt_dict: Any) -> None:
+        super().__init__(cfg, src_dict, tgt_dict)
+        self.folder = DataFolder(Path(utils.split_paths(cfg.data)[0]))
+        self.pipeline = self.folder.pipeline
+        self.valid_generator: Any = None
+        if self.pipeline:
+            cfg.eval_bleu = False  # ours takes its place
+            self.scorer = Scorer(cfg.target_lang, self.pipeline.tokenized)
+
+    @classmethod
+    def setup_task(cls, cfg: MemfusionTranslationConfig, **kwargs: Any) -> Any:
+        folder = DataFolder(Path(utils.split_paths(cfg.data)[0]))
+        cfg.source_lang, cfg.target_lang = folder.direction(cfg.source_lang, cfg.target_lang)
+        return super().setup_task(cfg, **kwargs)
+
+    def load_dataset(self, split: str, *args: Any, **kwargs: Any) -> None:
+        super().load_dataset(split, *args, **kwargs)
+        if self.pipeline and not self.cfg.no_valid_bleu and split != self.cfg.train_subset:
+            dataset = self.datasets[split]
+            references = self.folder.references(split, self.cfg.target_lang, len(dataset))
+            dataset.collater = partial(_collate_with_references, dataset, references)
+
+    def build_tokenizer(self, args: Any) -> Any:
+        if not self.pipeline:
+            return super().build_tokenizer(args)
+        self._refuse_second_pipeline("--tokenizer", args)
+        return PlainText(self.pipeline, self.cfg.source_lang)
+
+    def build_bpe(self, args: Any) -> Any:
+        self._refuse_second_pipeline("--bpe", args)
+        return super().build_bpe(args)
+
+    def _refuse_second_pipeline(self, flag: str, args: Any) -> None:
+        if self.pipeline and args is not None:
+            raise InputError(f"{self.folder.path} holds its own text pipeline: leave out {flag}")
+
+    def build_generator(self, models: Any, args: Any, *more: Any, **kwargs: Any) -> Any:
+        # <unk> is not text, so it is not chosen unless the user has a plan for it.
+        planned = getattr(args, "unkpen", 0) or getattr(args, "replace_unk", None)
+        if self.pipeline and not planned:
+            args = copy.copy(args)
+            args.unkpen = math.inf
+        return super().build_generator(models, args, *more, **kwargs)
+
+    def valid_step(self, sample: dict[str, Any], model: Any, criterion: Any) -> Any:
+        loss, sample_size, logged = super().valid_step(sample, model, criterion)
+        if self.pipeline and "references" in sample:
+            if self.valid_generator is None:
+                search = Namespace(**(SEARCH | json.loads(self.cfg.eval_bleu_args)))
+                self.valid_generator = self.build_generator([model], search)
+                logger.info("validation signatures: BLEU %s, chrF %s", *self.scorer.signatures())
+            results = self.inference_step(self.valid_generator, [model], sample)
+            pieces = [self.tgt_dict.string(beam[0]["tokens"].cpu()) for beam in results]
+            hyps = [self.pipeline.decode(line) for line in pieces]
+            statistics = self.scorer.statistics(hyps, sample["references"])
+            # One number a key, so that fairseq can add them up across devices.
+            logged |= {f"{_STATISTIC}{index}": n for index, n in enumerate(statistics)}
+        return loss, sample_size, logged
+
+    def reduce_metrics(self, logging_outputs: list[dict[str, Any]], criterion: Any) -> None:
+        super().reduce_metrics(logging_outputs, criterion)
+        keys = [key for log in logging_outputs[:1] for key in log if key.startswith(_STATISTIC)]
+        for key in keys:
+            metrics.log_scalar_sum(key, float(sum(log[key] for log in logging_outputs)))
+
+        def score(which: int, meters: Any) -> float:
+            return round(self.scorer.from_statistics([meters[key].sum for key in keys])[which], 2)
+
+        if keys:
+            metrics.log_derived("bleu", partial(score, 0))
+            metrics.log_derived("chrf", partial(score, 1))

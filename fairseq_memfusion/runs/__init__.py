@@ -1,0 +1,1 @@
+"""Data folders, run folders and recipes, as the scripts see them. No torch."""

@@ -1,0 +1,49 @@
+"""A fairseq data folder, with or without our text pipeline."""
+
+from functools import cached_property
+from pathlib import Path
+
+from fairseq_memfusion.errors import InputError
+from fairseq_memfusion.text.languages import file_code
+from fairseq_memfusion.text.lines import read_lines
+from fairseq_memfusion.text.pipeline import TextPipeline
+
+
+class DataFolder:
+    def __init__(self, path: Path) -> None:
+        if not any(path.glob("dict.*.txt")):
+            cause = "has no dict.*.txt" if path.is_dir() else "is not a folder"
+            raise InputError(f"{path} {cause}: make a data folder with preprocess.sh")
+        self.path = path
+
+    @cached_property
+    def pipeline(self) -> TextPipeline | None:
+        return TextPipeline.load(self.path) if TextPipeline.exists(self.path) else None
+
+    def direction(self, source: str | None, target: str | None) -> tuple[str | None, str | None]:
+        """Complete the user's choice of languages. The folder serves both directions."""
+        if not self.pipeline:
+            return source, target
+        stored = self.pipeline.source_lang, self.pipeline.target_lang
+        given = [lang and file_code(lang) for lang in (source, target)]
+        for first, second in (stored, stored[::-1]):
+            if given[0] in (None, first) and given[1] in (None, second):
+                return first, second
+        asked = "-".join(lang or "?" for lang in given)
+        raise InputError(f"{self.path} holds {'-'.join(stored)}, not {asked}")
+
+    def raw_path(self, split: str, lang: str) -> Path:
+        """The original text of one side of a split."""
+        if not self.pipeline:
+            raise InputError(f"{self.path} has no original text: make it with preprocess.sh")
+        path = self.path / "raw" / f"{split}.{'src' if lang == self.pipeline.source_lang else 'tgt'}"
+        if not path.is_file():
+            raise InputError(f"{self.path} has no split {split!r}: {path} is missing")
+        return path
+
+    def references(self, split: str, lang: str, expected: int) -> list[str]:
+        path = self.raw_path(split, lang)
+        lines = list(read_lines(path))
+        if len(lines) != expected:
+            raise InputError(f"{path} has {len(lines)} lines for {expected} sentences")
+        return lines
