@@ -4,9 +4,9 @@ import math
 from dataclasses import dataclass, field
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
+from fairseq_memfusion.layers.dot_product import attend
 from fairseq_memfusion.layers.layout import Layout
 from fairseq_memfusion.layers.linear import Linear
 
@@ -58,17 +58,12 @@ class _Attention(nn.Module):
     def _split(self, rows: Tensor, layout: Layout) -> list[Tensor]:
         """[rows, n dim] -> n of [batch, heads, length, head_dim]."""
         grid = layout.unpack(rows).unflatten(2, (-1, self.heads, self.head_dim))
-        if grid.is_cpu and grid.dtype == torch.bfloat16:
-            grid = grid.float()  # the CPU's bfloat16 attention is five times slower
         parts = grid.unbind(2) if grid.size(2) > 1 else [grid.squeeze(2)]
         return [part.transpose(1, 2) for part in parts]
 
     def _attend(self, query: Tensor, keys: Keys, layout: Layout) -> Tensor:
         dropout = self.dropout if self.training else 0.0
-        with torch.autocast("cpu", enabled=False):
-            read = F.scaled_dot_product_attention(
-                query, keys.key, keys.value, keys.visible, dropout
-            )
+        read = attend(query, keys.key, keys.value, keys.visible, dropout)
         return self.out(layout.pack(read.transpose(1, 2).reshape(*layout.mask.shape, -1)))
 
 

@@ -7,10 +7,20 @@
 from typing import Any
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 from fairseq_memfusion.layers.layout import Layout, Selection, move_rows
-from fairseq_memfusion.layers.linear import compute_dtype, linear, product, weight_gradient
+from fairseq_memfusion.layers.linear import compute_dtype, linear, product, round_up_rows, weight_gradient
+
+_SMALL_WEIGHT = 100_000  # below this, a step's product is quickest as it is: in place, with no cast
+
+
+def _add_product(total: Tensor, x: Tensor, weight: Tensor) -> None:
+    if weight.numel() < _SMALL_WEIGHT:
+        total.addmm_(x, weight.T)
+    else:
+        total += product(x.to(weight.dtype), weight)
 
 
 class _Recurrence(torch.autograd.Function):
@@ -24,8 +34,9 @@ class _Recurrence(torch.autograd.Function):
     def forward(ctx: Any, inputs: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
         """W x + b as [steps, batch, 3 dim], U, c -> states [steps, batch, dim]."""
         steps, batch, dim = *inputs.shape[:2], weight.size(1)
-        weight = weight.to(compute_dtype(weight))
         exact = torch.promote_types(bias.dtype, torch.float32)
+        ctx.fast = compute_dtype(weight)
+        weight = weight.to(exact if weight.numel() < _SMALL_WEIGHT else ctx.fast)
         gates = inputs.to(exact, copy=True)  # becomes r, z, U_n h + c_n
         news = gates[..., 2 * dim :].clone()
         gates[..., 2 * dim :] = 0
@@ -35,7 +46,7 @@ class _Recurrence(torch.autograd.Function):
         each_step = zip(gates, both, *gates.chunk(3, dim=2), news, strict=True)
         for t, (gate, rz, r, z, recalled, n) in enumerate(each_step):
             if t:
-                gate += product(h[t].to(weight.dtype), weight)
+                _add_product(gate, h[t], weight)
             rz.sigmoid_()
             torch.lerp(n.addcmul_(r, recalled).tanh_(), h[t], z, out=h[t + 1])
         ctx.save_for_backward(gates, news, states, weight)
@@ -55,14 +66,14 @@ class _Recurrence(torch.autograd.Function):
 
         grad = grad.to(gates.dtype, memory_format=torch.contiguous_format, copy=True)
         grad_h, back = grad.unbind(), weight.T.contiguous()
-        for t in reversed(range(len(grad))):
-            grad_gate = slopes[t].mul_(grad_h[t][:, None]).flatten(1)
+        each_step = zip(slopes, slopes.flatten(2), grad[:, :, None], z, strict=True)
+        for t, (slope, grad_gate, grad_now, kept) in reversed(list(enumerate(each_step))):
+            slope *= grad_now
             if t:
-                grad_h[t - 1].addcmul_(grad_h[t], z[t])
-                grad_h[t - 1].add_(product(grad_gate.to(weight.dtype), back))
-        grad_gates = slopes.flatten(2).flatten(0, 1)
-        before = states[:-1].flatten(0, 1)
-        grad_weight = weight_gradient(grad_gates.to(weight.dtype), before.to(weight.dtype))
+                _add_product(grad_h[t - 1].addcmul_(grad_h[t], kept), grad_gate, back)
+        grad_gates, before = slopes.flatten(2).flatten(0, 1), states[:-1].flatten(0, 1)
+        blank = (0, 0, 0, round_up_rows(len(before)) - len(before))
+        grad_weight = weight_gradient(*(F.pad(x.to(ctx.fast), blank) for x in (grad_gates, before)))
         grad_bias = grad_gates.sum(0)
         torch.mul(by_n, grad, out=slopes[:, :, 2])  # W_n x + b_n is not behind the reset gate
         return slopes.flatten(2), grad_weight, grad_bias

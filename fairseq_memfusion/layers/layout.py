@@ -8,15 +8,15 @@ from dataclasses import dataclass
 from typing import Any
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
-# CPU kernels are compiled and cached by shape, so a few padding rows are kept to limit the shapes.
-_ROW_MULTIPLE = 64
+from fairseq_memfusion.layers.linear import round_up_rows
 
 
 @dataclass(frozen=True)
 class Selection:
-    """Rows picked from a matrix, none twice. The `blank` rows of the result are zero."""
+    """Rows picked from a matrix. The `blank` rows of the result are zero; no other is a repeat."""
 
     index: Tensor
     blank: Tensor | None = None
@@ -50,14 +50,18 @@ class Layout:
         self._moves: tuple[Selection, Selection] | None = None  # to rows, to the grid
         # On a GPU, counting the tokens would stall the host, so there every cell is a row.
         if packed and mask.is_cpu:
-            rows = -(-int(mask.sum()) // _ROW_MULTIPLE) * _ROW_MULTIPLE
-            if 0 < rows < mask.numel():
-                cells = torch.argsort(~mask.flatten(), stable=True)  # tokens first
-                row_of_cell = torch.argsort(cells).clamp_(max=rows - 1)
-                self._moves = Selection(cells[:rows]), Selection(row_of_cell, cells[rows:])
+            is_token = mask.flatten()
+            cells = is_token.nonzero()[:, 0]
+            count = len(cells)
+            rows = round_up_rows(count) if torch.is_grad_enabled() else count
+            if not count == rows == len(is_token):
+                self._moves = (
+                    Selection(F.pad(cells, (0, rows - count)), torch.arange(count, rows)),
+                    Selection((is_token.cumsum(0) - 1).clamp_(min=0), (~is_token).nonzero()[:, 0]),
+                )
 
     def pack(self, grid: Tensor) -> Tensor:
-        """[batch, length, ...] -> [rows, ...]. A few of the rows may be padding."""
+        """[batch, length, ...] -> [rows, ...]. Some rows may be padding, or zeros."""
         cells = grid.flatten(0, 1)
         return move_rows(cells, *self._moves) if self._moves else cells
 

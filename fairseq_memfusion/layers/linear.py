@@ -18,6 +18,13 @@ def compute_dtype(x: Tensor) -> torch.dtype:
     return torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else x.dtype
 
 
+def round_up_rows(count: int) -> int:
+    """The next of eight sizes an octave. oneDNN compiles and keeps a kernel for each shape, so
+    a few blank rows cost far less time and memory than a new shape at every batch."""
+    step = 1 << max(0, count.bit_length() - 4)
+    return -(-count // step) * step
+
+
 def _suits_onednn(x: Tensor, weight: Tensor) -> bool:
     return (
         x.is_cpu

@@ -18,14 +18,14 @@ _GPU_CHUNK_ROWS = 4096
 class _SmoothedLoss(torch.autograd.Function):
     @staticmethod
     def forward(
-        ctx: Any, x: Tensor, weight: Tensor, target: Tensor, pad: int, eps: float, learn: bool
+        ctx: Any, x: Tensor, weight: Tensor, target: Tensor, counted: Tensor, eps: float, learn: bool
     ) -> tuple[Tensor, Tensor]:
         # As in fairseq, every word's share of the target is `spread`, and the right word has
         # `peak` more:  loss = logsumexp(z) - peak z[target] - spread sum(z),  z = W x.
         spread = eps / (len(weight) - 1)
         peak = 1 - eps - spread
         fast, exact = compute_dtype(x), torch.promote_types(x.dtype, torch.float32)
-        counted = (target != pad).to(exact)
+        counted = counted.to(exact)
         exact_x, exact_weight = x.to(exact) * counted[:, None], weight.to(exact)
         right, total = exact_weight.index_select(0, target), exact_weight.sum(0)
 
@@ -61,7 +61,8 @@ class _SmoothedLoss(torch.autograd.Function):
 
 
 def smoothed_cross_entropy(
-    features: Tensor, weight: Tensor, target: Tensor, pad: int, smoothing: float
+    features: Tensor, weight: Tensor, target: Tensor, counted: Tensor, smoothing: float
 ) -> tuple[Tensor, Tensor]:
-    """[rows, dim], [vocabulary, dim], [rows] -> the summed loss and negative log-likelihood."""
-    return _SmoothedLoss.apply(features, weight, target, pad, smoothing, torch.is_grad_enabled())
+    """[rows, dim], [vocabulary, dim], [rows], [rows] -> the loss and the negative
+    log-likelihood, each summed over the counted rows."""
+    return _SmoothedLoss.apply(features, weight, target, counted, smoothing, torch.is_grad_enabled())

@@ -89,6 +89,5 @@ class Network(nn.Module):
         """The summed label-smoothed loss and negative log-likelihood, without the full logits."""
         layout = Layout(previous != self.pad)
         features = self.features(previous, layout, encoded)
-        return smoothed_cross_entropy(
-            features, self.output_weight, layout.pack(target), self.pad, smoothing
-        )
+        target, counted = layout.pack(target), layout.pack(target != self.pad)
+        return smoothed_cross_entropy(features, self.output_weight, target, counted, smoothing)

@@ -1,0 +1,74 @@
+"""softmax(Q K^T / sqrt(head_dim)) V, by the faster route for the device and the lengths."""
+
+import math
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+_VECTOR_WIDTH = 16  # torch's CPU softmax drops to scalar code on rows shorter than this
+_KEPT_KEYS = 48  # the weights over more keys than this are worked out again rather than kept
+
+
+def _by_head(x: Tensor) -> Tensor:
+    """[batch, heads, length, dim] -> [batch heads, length, dim], in float32 or better.
+
+    In bfloat16 the CPU would compile and keep a kernel for every shape of batch.
+    """
+    exact = torch.promote_types(x.dtype, torch.float32)
+    return torch.empty(x.shape, dtype=exact).copy_(x).flatten(0, 1)
+
+
+def _by_token(x: Tensor, like: Tensor) -> Tensor:
+    """Undo `_by_head`, and lay each token's heads side by side in memory."""
+    batch, heads, length, dim = like.shape
+    return like.new_empty(batch, length, heads, dim).transpose(1, 2).copy_(x.view(like.shape))
+
+
+def _weights(query: Tensor, key: Tensor, visible: Tensor) -> Tensor:
+    """[batch heads, queries, keys]."""
+    keys, scale = key.size(1), query.size(2) ** -0.5
+    products = torch.bmm(query, key.mT).unflatten(0, (len(visible), -1))
+    scores = products
+    if keys < _VECTOR_WIDTH:
+        scores = products.new_full((*products.shape[:3], _VECTOR_WIDTH), -math.inf)
+    torch.add(torch.where(visible, 0.0, -math.inf), products, alpha=scale, out=scores[..., :keys])
+    return torch.softmax(scores, 3, out=scores)[..., :keys].flatten(0, 1)
+
+
+class _SentenceAttention(torch.autograd.Function):
+    """The CPU's fused kernel is tuned for long texts. Sentences train faster on plain products."""
+
+    @staticmethod
+    def forward(ctx: Any, query: Tensor, key: Tensor, value: Tensor, visible: Tensor) -> Tensor:
+        with torch.autocast("cpu", enabled=False):
+            weights = _weights(_by_head(query), _by_head(key), visible)
+            read = _by_token(torch.bmm(weights, _by_head(value)), query)
+        kept = weights if key.size(2) <= _KEPT_KEYS else None
+        ctx.save_for_backward(query, key, value, visible, kept)
+        return read
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor, Tensor, None]:
+        query, key, value, visible, weights = ctx.saved_tensors
+        q, k, v, grad = map(_by_head, (query, key, value, grad))
+        weights = _weights(q, k, visible) if weights is None else weights
+        # Through the softmax: p (g - sum(p g)), and then through the scale.
+        scores = torch.bmm(grad, v.mT).mul_(weights)
+        scores.addcmul_(weights, scores.sum(2, keepdim=True), value=-1).mul_(q.size(2) ** -0.5)
+        return (
+            _by_token(torch.bmm(scores, k), query),
+            _by_token(torch.bmm(scores.mT, q), key),
+            _by_token(torch.bmm(weights.mT, grad), value),
+            None,
+        )
+
+
+def attend(
+    query: Tensor, key: Tensor, value: Tensor, visible: Tensor | None, dropout: float
+) -> Tensor:
+    """All are [batch, heads, length, head_dim]; `visible` is [batch, 1, 1 or queries, keys]."""
+    if query.is_cpu and query.requires_grad and visible is not None and not dropout:
+        return _SentenceAttention.apply(query, key, value, visible)
+    return F.scaled_dot_product_attention(query, key, value, visible, dropout)
