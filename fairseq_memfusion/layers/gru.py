@@ -1,7 +1,7 @@
 """A GRU over rows that never reads padding, wherever in the grid that is.
 
-    r = sigmoid(W_r x + b_r + U_r h + c_r)      n = tanh(W_n x + b_n + r (U_n h + c_n))
-    z = sigmoid(W_z x + b_z + U_z h + c_z)      h' = (1 - z) n + z h
+r = sigmoid(W_r x + b_r + U_r h + c_r)      n = tanh(W_n x + b_n + r (U_n h + c_n))
+z = sigmoid(W_z x + b_z + U_z h + c_z)      h' = (1 - z) n + z h
 """
 
 from typing import Any
@@ -11,7 +11,13 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from fairseq_memfusion.layers.layout import Layout, Selection, move_rows
-from fairseq_memfusion.layers.linear import compute_dtype, linear, product, round_up_rows, weight_gradient
+from fairseq_memfusion.layers.linear import (
+    compute_dtype,
+    linear,
+    product,
+    round_up_rows,
+    weight_gradient,
+)
 
 _SMALL_WEIGHT = 100_000  # below this, a step's product is quickest as it is: in place, with no cast
 

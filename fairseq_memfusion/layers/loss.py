@@ -18,7 +18,13 @@ _GPU_CHUNK_ROWS = 4096
 class _SmoothedLoss(torch.autograd.Function):
     @staticmethod
     def forward(
-        ctx: Any, x: Tensor, weight: Tensor, target: Tensor, counted: Tensor, eps: float, learn: bool
+        ctx: Any,
+        x: Tensor,
+        weight: Tensor,
+        target: Tensor,
+        counted: Tensor,
+        eps: float,
+        learn: bool,
     ) -> tuple[Tensor, Tensor]:
         # As in fairseq, every word's share of the target is `spread`, and the right word has
         # `peak` more:  loss = logsumexp(z) - peak z[target] - spread sum(z),  z = W x.
@@ -65,4 +71,6 @@ def smoothed_cross_entropy(
 ) -> tuple[Tensor, Tensor]:
     """[rows, dim], [vocabulary, dim], [rows], [rows] -> the loss and the negative
     log-likelihood, each summed over the counted rows."""
-    return _SmoothedLoss.apply(features, weight, target, counted, smoothing, torch.is_grad_enabled())
+    return _SmoothedLoss.apply(
+        features, weight, target, counted, smoothing, torch.is_grad_enabled()
+    )

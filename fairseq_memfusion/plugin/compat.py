@@ -2,10 +2,12 @@
 
 import argparse
 import sys
+import warnings
 from typing import Any
 
 import numpy as np
 import torch
+from fairseq.data import data_utils
 from fairseq.optim import FP16Optimizer
 
 from fairseq_memfusion.errors import InputError
@@ -32,6 +34,35 @@ def _keep_matrices_under_fp16() -> None:
     FP16Optimizer.build_optimizer = classmethod(build_optimizer)
 
 
+def _keep_the_last_batch() -> None:
+    """fairseq's 2024 code drops the last batch unless its size is a multiple of
+    --required-batch-size-multiple. The longest sentences go untrained and unscored, unnoticed."""
+    batch_by_size = data_utils.batch_by_size
+
+    def with_last_batch(indices: Any, *args: Any, **kwargs: Any) -> list[Any]:
+        if not isinstance(indices, np.ndarray):
+            indices = np.fromiter(indices, dtype=np.int64)
+        batches = batch_by_size(indices, *args, **kwargs)
+        rest = indices[sum(map(len, batches)) :]
+        return [*batches, rest] if len(rest) else batches
+
+    data_utils.batch_by_size = with_last_batch
+
+
+def _hide_warnings_about_fairseq() -> None:
+    """Hydra and torch warn at length about how fairseq calls them, which no user can change."""
+    for message in (
+        r"hydra\.experimental\.",
+        r"\s*The version_base parameter",
+        r"\s*The strict flag in the compose API",
+        r"\s*'config' is validated against ConfigStore",
+        r"In 'config': Usage of deprecated keyword",
+        r"'pin_memory' argument is set as true",
+        r"`torch\.cuda\.amp\.",
+    ):
+        warnings.filterwarnings("ignore", message)
+
+
 def _show_input_errors_plainly() -> None:
     """fairseq's commands end every error in a traceback. Bad input deserves one line."""
     previous = sys.excepthook
@@ -48,4 +79,6 @@ def _show_input_errors_plainly() -> None:
 def apply_patches() -> None:
     _allow_fairseq_checkpoints()
     _keep_matrices_under_fp16()
+    _keep_the_last_batch()
+    _hide_warnings_about_fairseq()
     _show_input_errors_plainly()

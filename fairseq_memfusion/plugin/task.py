@@ -1,6 +1,7 @@
 """`--task memfusion_translation`: plain text in and out, and BLEU on the original references."""
 
 import copy
+import hashlib
 import json
 import logging
 import math
@@ -75,10 +76,29 @@ class MemfusionTranslationTask(TranslationTask):
 
     def load_dataset(self, split: str, *args: Any, **kwargs: Any) -> None:
         super().load_dataset(split, *args, **kwargs)
-        if self.pipeline and not self.cfg.no_valid_bleu and split != self.cfg.train_subset:
+        scored = not self.cfg.no_valid_bleu and split != self.cfg.train_subset
+        if scored and self.folder.has_text(split):
             dataset = self.datasets[split]
             references = self.folder.references(split, self.cfg.target_lang, len(dataset))
             dataset.collater = partial(_collate_with_references, dataset, references)
+
+    def state_dict(self) -> dict[str, str]:
+        """Saved in checkpoints: with other words, or turned round, a model talks nonsense."""
+        symbols = json.dumps([self.src_dict.symbols, self.tgt_dict.symbols])
+        source, target = self.cfg.source_lang, self.cfg.target_lang
+        return {
+            "direction": f"--source-lang {source} --target-lang {target}",
+            "dictionaries": hashlib.sha256(symbols.encode()).hexdigest(),
+        }
+
+    def load_state_dict(self, saved: dict[str, str]) -> None:
+        ours = self.state_dict()
+        if saved.get("direction", ours["direction"]) != ours["direction"]:
+            raise InputError(f"the checkpoint was trained with {saved['direction']}: give those")
+        if saved.get("dictionaries", ours["dictionaries"]) != ours["dictionaries"]:
+            raise InputError(
+                f"the checkpoint was trained with other dictionaries than {self.folder.path} has"
+            )
 
     def build_tokenizer(self, args: Any) -> Any:
         if not self.pipeline:

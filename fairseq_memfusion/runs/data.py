@@ -32,11 +32,16 @@ class DataFolder:
         asked = "-".join(lang or "?" for lang in given)
         raise InputError(f"{self.path} holds {'-'.join(stored)}, not {asked}")
 
+    def has_text(self, split: str) -> bool:
+        return bool(self.pipeline) and (self.path / "raw" / f"{split}.src").is_file()
+
     def raw_path(self, split: str, lang: str) -> Path:
         """The original text of one side of a split."""
         if not self.pipeline:
             raise InputError(f"{self.path} has no original text: make it with preprocess.sh")
-        path = self.path / "raw" / f"{split}.{'src' if lang == self.pipeline.source_lang else 'tgt'}"
+        path = (
+            self.path / "raw" / f"{split}.{'src' if lang == self.pipeline.source_lang else 'tgt'}"
+        )
         if not path.is_file():
             raise InputError(f"{self.path} has no split {split!r}: {path} is missing")
         return path

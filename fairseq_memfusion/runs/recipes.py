@@ -1,1 +1,87 @@
+"""Training recipes: fairseq-train flags by name, and what is chosen from the corpus."""
+
+import math
+from dataclasses import dataclass, field
+
+Flags = dict[str, object]  # "--flag": its value, or True for a switch
+
+# Validation and evaluate.sh search alike. The limit only stops a model that repeats itself.
 SEARCH = {"beam": 5, "max_len_a": 2.0, "max_len_b": 20}
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """Whatever is None is chosen from the corpus."""
+
+    summary: str
+    paper: str | None
+    flags: Flags
+    flags_by_size: dict[str, Flags] = field(default_factory=dict)
+    size: str | None = None
+    sentences_per_update: int | None = None
+    updates: int | None = None
+    updates_per_validation: int | None = None
+    shares_embeddings: bool = False
+
+
+RECIPES = {
+    "default": Recipe(
+        "Muon, norm before, shared embeddings; warm up, hold, decay",
+        paper=None,
+        flags={
+            "--optimizer": "muon",
+            "--lr-scheduler": "warmup_hold_decay",
+            "--weight-decay": 0.1,
+            "--clip-norm": 1.0,
+            "--dropout": 0.1,
+            "--label-smoothing": 0.1,
+            "--encoder-normalize-before": True,
+            "--decoder-normalize-before": True,
+            "--share-decoder-input-output-embed": True,
+        },
+        flags_by_size={"tiny": {"--lr": 0.005}, "small": {"--lr": 0.003}, "base": {"--lr": 0.0015}},
+        shares_embeddings=True,
+    ),
+    "memory-fusion": Recipe(
+        "Adam, 64 sentences an update, 25,000 updates",
+        paper="Chen, Liu and Zhang (2023)",
+        flags={
+            "--optimizer": "adam",
+            "--dropout": 0.1,
+            # The paper gives none of the rest. These are usual for a Transformer.
+            "--adam-betas": "(0.9, 0.98)",
+            "--lr": 0.0005,
+            "--lr-scheduler": "inverse_sqrt",
+            "--warmup-updates": 4000,
+            "--label-smoothing": 0.1,
+        },
+        size="base",
+        sentences_per_update=64,
+        updates=25_000,
+        updates_per_validation=1000,
+    ),
+}
+
+
+def choose_size(pairs: int, gpus: int) -> str:
+    if not gpus or pairs < 50_000:
+        return "tiny"
+    return "small" if pairs < 500_000 else "base"
+
+
+def choose_tokens_per_update(target_tokens: int) -> int:
+    """The power of two nearest to a hundredth of the corpus, from 1,024 to 16,384."""
+    return 2 ** min(max(round(math.log2(target_tokens / 100)), 10), 14)
+
+
+def choose_epochs(pairs: int) -> int:
+    """30 for 20,000 pairs: more for fewer and fewer for more, from 10 to 100."""
+    return min(max(round(30 * math.sqrt(20_000 / pairs)), 10), 100)
+
+
+def as_arguments(flags: Flags) -> list[str]:
+    return [
+        word
+        for flag, value in flags.items()
+        for word in ([flag] if value is True else [flag, str(value)])
+    ]

@@ -1,0 +1,75 @@
+"""The first half of evaluate.sh. It writes the commands to the work folder named first."""
+
+import argparse
+import json
+import shlex
+from pathlib import Path
+
+from fairseq_memfusion import USER_DIR
+from fairseq_memfusion.errors import InputError
+from fairseq_memfusion.evaluation.scores import bleu_tokenizer
+from fairseq_memfusion.runs.data import DataFolder
+from fairseq_memfusion.runs.recipes import SEARCH, Flags, as_arguments
+from fairseq_memfusion.runs.record import RunRecord
+
+# Each would hide, move or garble the lines that are scored.
+_REFUSED = (
+    *("--quiet", "--results-path", "--remove-bpe", "--post-process", "--task"),
+    *("--source-lang", "-s", "--target-lang", "-t"),
+)
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="evaluate.sh",
+        usage="%(prog)s RUN [options] [any fairseq-generate flag]",
+        description="Translate a split and score it. Writes RUN/SPLIT.hyp and RUN/SPLIT.json.",
+        allow_abbrev=False,
+    )
+    add = parser.add_argument
+    add("run", type=Path, metavar="RUN", help="a folder from train.sh")
+    add("--split", "--gen-subset", default="test", help="test (the default), valid or train")
+    add("--data", type=Path, help="the data folder, if it has moved since training")
+    add("--path", help="checkpoints, joined by colons; default: RUN/checkpoint_best.pt")
+    return parser
+
+
+def main(argv: list[str]) -> None:
+    args, user_flags = _parser().parse_known_args(argv[1:])
+    for word in user_flags:
+        if word.partition("=")[0] in _REFUSED:
+            raise InputError(f"evaluate.sh reads plain text from the run itself: leave out {word}")
+    record = RunRecord.load(args.run)
+    if not (args.data or Path(record.data).is_dir()):
+        raise InputError(f"the run's data folder, {record.data}, is gone: give --data")
+    data = DataFolder(args.data or Path(record.data))
+    source, target = data.direction(record.source_lang, record.target_lang)
+    references = data.raw_path(args.split, str(target))
+    checkpoints = args.path or str(args.run / "checkpoint_best.pt")
+    for checkpoint in checkpoints.split(":"):
+        if not Path(checkpoint).is_file():
+            raise InputError(f"{checkpoint}: no such checkpoint")
+
+    flags: Flags = {
+        "--user-dir": USER_DIR,
+        "--task": "memfusion_translation",
+        "--source-lang": source,
+        "--target-lang": target,
+        "--path": checkpoints,
+        "--gen-subset": args.split,
+        "--max-tokens": 4096,
+        "--num-workers": 0,
+        **{"--" + name.replace("_", "-"): value for name, value in SEARCH.items()},
+    }
+    generate = shlex.join(["fairseq-generate", str(data.path), *as_arguments(flags), *user_flags])
+    output = args.run / f"{args.split}.hyp"
+    tokenized = bool(data.pipeline and data.pipeline.tokenized)
+    score = ["sacrebleu", str(references), "--input", str(output), "--metrics", "bleu", "chrf"]
+    score += ["--tokenize", bleu_tokenizer(str(target), tokenized)]
+    score += ["--width", "2", "--format", "text", "--force"]
+    plan = {"references": str(references), "output": str(output), "command": generate}
+    plan |= {"lang": str(target)}
+    work = Path(argv[0])
+    (work / "plan.json").write_text(json.dumps(plan | {"tokenized": tokenized}))
+    (work / "generate").write_text(generate, encoding="utf-8")
+    (work / "score").write_text(shlex.join(score), encoding="utf-8")

@@ -1,0 +1,61 @@
+"""What train.sh must ask fairseq before it starts: are the flags right, how large is the data."""
+
+import argparse
+import math
+import pickle
+from pathlib import Path
+from typing import Any, NoReturn
+
+import torch
+from fairseq import __version__, options
+
+from fairseq_memfusion.errors import InputError
+from fairseq_memfusion.plugin.task import MemfusionTranslationConfig, MemfusionTranslationTask
+
+FAIRSEQ_VERSION: str = __version__
+
+
+def parse_training_flags(arguments: list[str]) -> tuple[argparse.Namespace, list[str]]:
+    """As fairseq-train would read them, and the words that it would not know."""
+
+    def refuse(message: str) -> NoReturn:
+        raise InputError(message)
+
+    parser = options.get_training_parser()
+    parser.error = refuse
+    return options.parse_args_and_arch(parser, arguments, parse_known=True)
+
+
+def read_checkpoint(path: Path) -> dict[str, Any]:
+    try:
+        return torch.load(path, map_location="cpu", mmap=True)
+    except (RuntimeError, EOFError, OSError, pickle.UnpicklingError):
+        raise InputError(f"{path} is damaged: copy a whole checkpoint over it") from None
+
+
+class TrainingData:
+    def __init__(self, data: Path, source_lang: str | None, target_lang: str | None) -> None:
+        config = MemfusionTranslationConfig(
+            data=str(data),
+            source_lang=source_lang,
+            target_lang=target_lang,
+            train_subset="train",
+            dataset_impl=None,
+            required_seq_len_multiple=1,
+        )
+        self.task = MemfusionTranslationTask.setup_task(config)
+        self.task.load_dataset("train", combine=True)
+        self._dataset = self.task.dataset("train")
+        self.pairs = len(self._dataset)
+        self.target_tokens = int(self._dataset.tgt_sizes.sum())
+        self.longest = int(max(self._dataset.src_sizes.max(), self._dataset.tgt_sizes.max()))
+        self.has_one_dictionary = self.task.source_dictionary == self.task.target_dictionary
+
+    def updates_per_epoch(self, args: argparse.Namespace) -> int:
+        batches = self._dataset.batch_by_size(
+            self._dataset.ordered_indices(),
+            max_tokens=args.max_tokens,
+            max_sentences=args.batch_size,
+            required_batch_size_multiple=args.required_batch_size_multiple,
+        )
+        return math.ceil(len(batches) / args.distributed_world_size / args.update_freq[-1])

@@ -1,0 +1,55 @@
+"""Reads fairseq's training log, and says the few things that someone waiting wants to know."""
+
+import re
+import time
+from datetime import timedelta
+
+_LOG_LINE = re.compile(r"\d{4}-\d\d-\d\d [\d:]+ \| (\w+) \| ([\w.]+) \| (.*)")
+_NUMBER = re.compile(r"(\w+)[= ](-?[\d.]+(?:e[-+]?\d+)?|nan|inf)\b")
+_WORTH_SHOWING = ("Loaded checkpoint", "early stop", "done training", "validation signatures")
+
+
+class Progress:
+    def __init__(self, total_updates: int) -> None:
+        self.total = total_updates
+        self._first: tuple[int, float] | None = None  # an update, and when it was seen
+        self._in_model_listing = False
+
+    def summarize(self, line: str) -> str | None:
+        """What to show for one line of the log, if anything. Errors pass through unchanged."""
+        if not (match := _LOG_LINE.match(line)):
+            return self._unless_noise(line)
+        level, name, message = match.groups()
+        self._in_model_listing = message.endswith("Model(")
+        if level != "INFO" or message.startswith(_WORTH_SHOWING):
+            return message
+        if message.startswith("num. shared model params"):
+            return f"{message.split()[4]} parameters"
+        if name.startswith("fairseq") or name == "train":
+            return None
+        numbers = dict(_NUMBER.findall(message))
+        if not {"loss", "num_updates"} <= numbers.keys():  # the user chose another log format
+            return message
+        return self._training(numbers) if name == "train_inner" else _validation(name, numbers)
+
+    def _unless_noise(self, line: str) -> str | None:
+        if self._in_model_listing:
+            self._in_model_listing = line != ")"
+            return None
+        return line
+
+    def _training(self, numbers: dict[str, str]) -> str:
+        update, now = int(float(numbers["num_updates"])), time.monotonic()
+        text = f"update {update:>6,}/{self.total:,}  epoch {int(numbers['epoch']):>3}"
+        text += f"  loss {float(numbers['loss']):6.3f}  {float(numbers['wps']):>7,.0f} tokens/s"
+        self._first = self._first or (update, now)
+        if done := update - self._first[0]:
+            left = (now - self._first[1]) / done * (self.total - update)
+            text += f"  {timedelta(seconds=round(left))} left"
+        return text
+
+
+def _validation(split: str, numbers: dict[str, str]) -> str:
+    labels = {"loss": "loss", "bleu": "BLEU", "chrf": "chrF", "best_bleu": "best BLEU"}
+    scores = "  ".join(f"{label} {numbers[key]}" for key, label in labels.items() if key in numbers)
+    return f"{split} at update {int(float(numbers['num_updates'])):,}: {scores}"

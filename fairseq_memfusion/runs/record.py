@@ -1,0 +1,46 @@
+"""`RUN/run.json`: what a run was started with, so that it resumes and is scored the same way."""
+
+import json
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from fairseq_memfusion.errors import InputError
+from fairseq_memfusion.runs.recipes import Flags
+from fairseq_memfusion.text.lines import write_text_atomically
+
+FORMAT_VERSION = 1
+RECORD_FILE = "run.json"
+
+
+@dataclass
+class RunRecord:
+    data: str
+    arch: str
+    size: str
+    recipe: str
+    recipe_flags: Flags  # as they were at the start, whatever a later release recommends
+    user_flags: list[str]
+    tokens_per_update: int | None  # None where the batch is set in sentences, or by the user
+    source_lang: str = ""
+    target_lang: str = ""
+    updates: int = 0
+    command: str = ""
+    versions: dict[str, str] | None = None
+
+    def save(self, run: Path) -> None:
+        content = {"format_version": FORMAT_VERSION} | asdict(self)
+        write_text_atomically(run / RECORD_FILE, json.dumps(content, indent=2) + "\n")
+
+    @classmethod
+    def load(cls, run: Path) -> "RunRecord":
+        path = run / RECORD_FILE
+        if not path.is_file():
+            raise InputError(f"{run} has no {RECORD_FILE}: it is not a folder that train.sh made")
+        try:
+            content: dict[str, Any] = json.loads(path.read_bytes())
+            if (version := content.pop("format_version")) > FORMAT_VERSION:
+                raise InputError(f"{path}: format {version} needs a newer fairseq_memfusion")
+            return cls(**content)
+        except (ValueError, KeyError, TypeError, AttributeError) as error:
+            raise InputError(f"{path}: damaged ({error})") from None
