@@ -56,14 +56,15 @@ class Plan:
             "--arch": self.record.arch,
             **self.record.recipe_flags,
         }
+        self.flags["--distributed-world-size"] = max(1, torch.cuda.device_count())
         args = self._parse()
         self.gpus = 0 if args.cpu else min(torch.cuda.device_count(), args.distributed_world_size)
         self.data = TrainingData(request.data, args.source_lang, args.target_lang)
         if not self.resuming:
             self._choose(args)
         self._set_languages()
-        self._set_batch(args)
         self._set_device(args)
+        self._set_batch(self._parse())
         self._set_length()
         self._set_reporting(args)
         args = self._parse()
@@ -153,7 +154,6 @@ class Plan:
     def _set_device(self, args: argparse.Namespace) -> None:
         precision_is_set = self.request.fp32 or args.fp16 or args.bf16 or args.amp
         if self.gpus:
-            self.flags["--distributed-world-size"] = args.distributed_world_size
             precision = {} if precision_is_set else {"--fp16": True}
         else:
             # A loader beside the training threads only takes their cores.

@@ -1,0 +1,133 @@
+"""Training speed and peak memory beside stock fairseq-train, on the CPU.
+
+Every contender trains the same shape on the same batches, in a process of its own. They take
+turns, round after round, so that a busy spell on the machine falls on all of them.
+"""
+
+import argparse
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from fairseq_memfusion.models.transformer_config import TransformerConfig
+
+ROOT = Path(__file__).resolve().parent.parent
+INTERVALS = 5  # the first is warm-up, and is not timed
+UPDATES_AN_INTERVAL = {"tiny": 10, "small": 4, "base": 2}
+KEEP_FREED_MEMORY = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**31 - 1)}
+
+
+@dataclass(frozen=True)
+class Contender:
+    arch: str
+    flags: tuple[str, ...] = ()
+    environment: dict[str, str] = field(default_factory=dict)
+
+
+CONTENDERS = {
+    "stock": Contender("transformer"),
+    "stock-tuned": Contender("transformer", ("--num-workers", "0"), KEEP_FREED_MEMORY),
+    "baseline": Contender("transformer_baseline"),
+    "memgru": Contender("transformer_memgru_cat"),
+    "baseline-fp32": Contender("transformer_baseline", ("--fp32",)),
+    "memgru-fp32": Contender("transformer_memgru_cat", ("--fp32",)),
+}
+
+
+@dataclass(frozen=True)
+class Result:
+    tokens: float
+    tokens_per_second: float
+    peak_megabytes: float
+
+
+def command(contender: Contender, args: argparse.Namespace, run: Path) -> list[str]:
+    interval = UPDATES_AN_INTERVAL[args.size]
+    shared = (
+        f"--arch {contender.arch} --max-tokens {args.max_tokens} --dropout 0.1 --cpu "
+        f"--max-update {INTERVALS * interval} --log-interval {interval} --log-format json "
+        # With any other multiple, stock fairseq drops a batch and so shuffles differently.
+        "--required-batch-size-multiple 1 --disable-validation --no-save"
+    ).split() + list(contender.flags)
+    if contender.arch != "transformer":
+        return [str(ROOT / "train.sh"), args.data, str(run), "--size", args.size, *shared]
+    shape = [f"--{k.replace('_', '-')}={n}" for k, n in TransformerConfig.SIZES[args.size].items()]
+    recipe = (
+        "--encoder-normalize-before --decoder-normalize-before --share-all-embeddings "
+        "--optimizer adam --lr 0.0005 --clip-norm 1 "
+        "--criterion label_smoothed_cross_entropy --label-smoothing 0.1"
+    ).split()
+    stock = str(Path(sys.executable).with_name("fairseq-train"))
+    return [stock, args.data, "--save-dir", str(run), *shape, *recipe, *shared]
+
+
+def measure(contender: Contender, args: argparse.Namespace) -> Result:
+    with tempfile.TemporaryDirectory() as scratch:
+        run, screen = Path(scratch, "run"), Path(scratch, "screen")
+        with screen.open("w") as output:
+            process = subprocess.Popen(
+                command(contender, args, run),
+                stdout=output,
+                stderr=output,
+                env=os.environ | contender.environment,
+            )
+        _, status, usage = os.wait4(process.pid, 0)  # its peak is that of its largest process
+        if status:
+            sys.exit(screen.read_text()[-2000:])
+        log = (screen if contender.arch == "transformer" else run / "train.log").read_text()
+    logged = [line.partition("| train_inner | ")[2] for line in log.splitlines()]
+    timed = [json.loads(entry) for entry in logged if entry][1:]
+    tokens = sum(float(entry["wpb"]) for entry in timed)
+    seconds = sum(float(entry["wpb"]) / float(entry["wps"]) for entry in timed)
+    return Result(tokens, tokens / seconds, usage.ru_maxrss / 1024)
+
+
+def report(results: dict[str, list[Result]]) -> None:
+    """Each ratio is taken within a round; the median and the range are over rounds."""
+
+    def ratio(name: str, other: str, value: str = "tokens_per_second") -> str:
+        if other not in results:
+            return "-"
+        pairs = zip(results[name], results[other], strict=True)
+        ratios = [getattr(a, value) / getattr(b, value) for a, b in pairs]
+        return f"{statistics.median(ratios):.2f} ({min(ratios):.2f}-{max(ratios):.2f})"
+
+    print("| | target tokens/s | × stock | × stock-tuned | peak MB | × stock's memory |")
+    print("|---|---|---|---|---|---|")
+    for name, rounds in results.items():
+        speed = statistics.median(result.tokens_per_second for result in rounds)
+        peak = statistics.median(result.peak_megabytes for result in rounds)
+        speeds = f"{speed:,.0f} | {ratio(name, 'stock')} | {ratio(name, 'stock-tuned')}"
+        print(f"| {name} | {speeds} | {peak:,.0f} | {ratio(name, 'stock', 'peak_megabytes')} |")
+    for suffix in ("", "-fp32"):
+        if {f"baseline{suffix}", f"memgru{suffix}"} <= results.keys():
+            cost = ratio(f"baseline{suffix}", f"memgru{suffix}")
+            print(f"\nmemgru{suffix} costs {cost} × baseline{suffix} per token")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", help="a folder from preprocess.sh, with one dictionary")
+    parser.add_argument("--size", choices=tuple(UPDATES_AN_INTERVAL), default="tiny")
+    parser.add_argument("--max-tokens", type=int, default=4096)
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--only", nargs="+", choices=tuple(CONTENDERS), default=list(CONTENDERS))
+    args = parser.parse_args()
+
+    results: dict[str, list[Result]] = {name: [] for name in args.only}
+    for number in range(1, args.rounds + 1):
+        for name, rounds in results.items():
+            rounds.append(measure(CONTENDERS[name], args))
+            print(f"round {number}, {name}: {rounds[-1]}", file=sys.stderr, flush=True)
+    if len({result.tokens for rounds in results.values() for result in rounds}) != 1:
+        sys.exit("the contenders did not train on the same batches")
+    report(results)
+
+
+if __name__ == "__main__":
+    main()

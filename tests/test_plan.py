@@ -1,0 +1,118 @@
+"""The fairseq-train command that train.sh works out."""
+
+import shutil
+from argparse import Namespace
+
+import pytest
+import torch
+from fairseq import options
+from fairseq.optim.sgd import SGD
+
+from fairseq_memfusion.errors import InputError
+from fairseq_memfusion.plugin.plan import Plan, Request
+from fairseq_memfusion.plugin.schedule import WarmupHoldDecay, WarmupHoldDecayConfig
+
+
+@pytest.fixture
+def plan(sample_data, tmp_path):
+    def make(*flags, data=sample_data, **request):
+        return Plan(Request(data, tmp_path, flags=flags, **request))
+
+    return make
+
+
+def parsed(plan):
+    return options.parse_args_and_arch(options.get_training_parser(), plan.command[1:])
+
+
+def pretend_trained(plan, updates=7):
+    plan.record.save(plan.request.run)
+    settings = {key: value for key, value in vars(parsed(plan)).items() if "coder_" in key}
+    checkpoint = {"cfg": {"model": settings}, "task_state": plan.data.task.state_dict()}
+    checkpoint["optimizer_history"] = [{"num_updates": updates}]
+    torch.save(checkpoint, plan.request.run / "checkpoint_last.pt")
+
+
+@pytest.mark.parametrize("gpus", [1, 4])
+def test_every_gpu_is_used_with_fp16_and_shares_the_batch(plan, monkeypatch, gpus):
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: gpus)
+    args = parsed(plan(tokens_per_update=4000))
+    assert (args.fp16, args.cpu, args.cpu_bf16, args.max_tokens) == (
+        True,
+        False,
+        False,
+        4000 / gpus,
+    )
+    assert args.distributed_world_size == gpus
+    assert not parsed(plan(fp32=True)).fp16
+    on_cpu = parsed(plan("--cpu", tokens_per_update=4000))
+    assert (on_cpu.fp16, on_cpu.distributed_world_size, on_cpu.max_tokens) == (False, 1, 4000)
+
+
+def test_the_papers_recipe(plan):
+    args = parsed(plan("--cpu", recipe="memory-fusion"))
+    assert (args.optimizer, args.batch_size, args.max_update) == ("adam", 64, 25_000)
+    assert (args.dropout, args.validate_interval_updates) == (0.1, 1000)
+    assert (args.encoder_embed_dim, args.memory_layers) == (512, 6)
+
+
+def test_the_users_flags_win_and_unused_ones_of_ours_go(plan):
+    flags = "--task translation --criterion cross_entropy --optimizer sgd --lr=0.7"
+    args = parsed(plan(*flags.split(), "--no-encoder-normalize-before", "--batch-size", "8"))
+    assert (args.lr, args.encoder_normalize_before, args.max_tokens) == ([0.7], False, None)
+    assert (args.best_checkpoint_metric, args.maximize_best_checkpoint_metric) == ("loss", False)
+
+
+def test_the_schedule_ends_with_the_last_epoch(plan):
+    flags = "--cpu --max-epoch 3 --batch-size 64 --required-batch-size-multiple 1"
+    assert parsed(plan(*flags.split())).max_update == 3 * 10  # 603 pairs
+
+
+def test_choices_are_made_once(plan, monkeypatch):
+    first = plan("--dropout", "0.05", "-s", "zh", "-t", "en")
+    pretend_trained(first)
+    monkeypatch.setattr("fairseq_memfusion.runs.recipes.choose_size", lambda *_: "base")
+    monkeypatch.setattr("fairseq_memfusion.runs.recipes.choose_epochs", lambda *_: 1)
+    monkeypatch.setattr("fairseq_memfusion.runs.recipes.choose_tokens_per_update", lambda *_: 99)
+    assert (parsed(plan()), plan().updates_done) == (parsed(first), 7)
+    longer = parsed(plan("--max-update", "90000"))
+    assert (longer.max_update, longer.dropout, longer.source_lang) == (90_000, 0.05, "zh")
+
+
+def test_resuming_as_something_else_is_refused(plan, sample_data, tmp_path_factory):
+    pretend_trained(plan())
+    with pytest.raises(InputError, match="started with --arch transformer_memgru_cat"):
+        plan(arch="transformer_baseline")
+    with pytest.raises(InputError, match="started with --encoder-attention-heads 4"):
+        plan("--encoder-attention-heads", "8")
+    with pytest.raises(InputError, match="--source-lang en"):
+        plan("-s", "zh", "-t", "en")
+    other = shutil.copytree(sample_data, tmp_path_factory.mktemp("other") / "data")
+    entries = (other / "dict.zh.txt").read_text(encoding="utf-8").splitlines(keepends=True)
+    (other / "dict.zh.txt").write_text("".join(entries[::-1]), encoding="utf-8")
+    with pytest.raises(InputError, match="other dictionaries"):
+        plan(data=other)
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        ("--drop-out 0.1", "does not know --drop-out"),
+        ("--dropout lots", "invalid float"),
+        ("--dropout 1.5", "--dropout is 1.5"),
+        ("--encoder-attention-heads 5", "multiple of --encoder-attention-heads"),
+        ("--max-tokens 3", "longest training sentence"),
+        ("-s de", "holds en-zh"),
+    ],
+)
+def test_bad_flags_are_named(plan, flags, cause):
+    with pytest.raises(InputError, match=cause):
+        plan(*flags.split())
+
+
+def test_warm_up_hold_decay():
+    settings = Namespace(lr=[1.0], momentum=0, weight_decay=0)
+    optimizer = SGD(settings, [torch.nn.Parameter(torch.ones(1))])
+    config = WarmupHoldDecayConfig(warmup_updates=2, decay_share=0.4, max_update=10, lr=[2.0])
+    schedule = WarmupHoldDecay(config, optimizer)
+    assert [schedule.step_update(n) for n in range(12)] == [1, 2, 2, 2, 2, 2, 2, 1.5, 1, 0.5, 0, 0]
