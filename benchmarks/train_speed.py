@@ -7,6 +7,7 @@ turns, round after round, so that a busy spell on the machine falls on all of th
 import argparse
 import json
 import os
+import shlex
 import statistics
 import subprocess
 import sys
@@ -57,11 +58,11 @@ def command(contender: Contender, args: argparse.Namespace, run: Path) -> list[s
     if contender.arch != "transformer":
         return [str(ROOT / "train.sh"), args.data, str(run), "--size", args.size, *shared]
     shape = [f"--{k.replace('_', '-')}={n}" for k, n in TransformerConfig.SIZES[args.size].items()]
-    recipe = (
+    recipe = shlex.split(
         "--encoder-normalize-before --decoder-normalize-before --share-all-embeddings "
         "--optimizer adam --lr 0.0005 --clip-norm 1 "
         "--criterion label_smoothed_cross_entropy --label-smoothing 0.1"
-    ).split()
+    )
     stock = str(Path(sys.executable).with_name("fairseq-train"))
     return [stock, args.data, "--save-dir", str(run), *shape, *recipe, *shared]
 

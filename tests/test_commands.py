@@ -160,7 +160,8 @@ def test_evaluate_refuses(run, flags, cause):
 
 
 def test_list_and_user_dir_need_no_torch():
-    code = "import sys; sys.modules['torch'] = None; from fairseq_memfusion.cli.main import main; main()"
+    code = "import sys; sys.modules['torch'] = None\n"
+    code += "from fairseq_memfusion.cli.main import main; main()"
     assert "transformer_memgru_cat" in call(sys.executable, "-c", code, "list")
     assert call(sys.executable, "-c", code, "user-dir") == f"{ROOT / 'fairseq_memfusion'}\n"
 

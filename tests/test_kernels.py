@@ -66,7 +66,7 @@ def test_attention(keys, causal):
 
 
 @pytest.mark.parametrize("reverse", [False, True])
-@pytest.mark.parametrize("dim", [6, 200])
+@pytest.mark.parametrize("dim", [6, 420])
 def test_gru_skips_padding_anywhere(dim, reverse):
     gru, mask = GRU(5, dim, reverse).double(), torch.rand(6, 11) < 0.7
     grid = torch.randn(6, 11, 5, dtype=torch.double, requires_grad=True)

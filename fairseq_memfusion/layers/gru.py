@@ -10,53 +10,56 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from fairseq_memfusion.layers.layout import Layout, Selection, move_rows
-from fairseq_memfusion.layers.linear import (
-    compute_dtype,
-    linear,
-    product,
-    round_up_rows,
-    weight_gradient,
-)
+from fairseq_memfusion.layers.layout import Layout, move_rows
+from fairseq_memfusion.layers.linear import linear, product, round_up_rows, weight_gradient
 
-_SMALL_WEIGHT = 100_000  # below this, a step's product is quickest as it is: in place, with no cast
+# Multiply-adds below which a step's product is quickest as it is: in place, with no cast.
+_SMALL_STEP = 3_000_000
 
 
-def _add_product(total: Tensor, x: Tensor, weight: Tensor) -> None:
-    if weight.numel() < _SMALL_WEIGHT:
+def _add_product(total: Tensor, x: Tensor, weight: Tensor, small: bool) -> None:
+    if small:
         total.addmm_(x, weight.T)
     else:
         total += product(x.to(weight.dtype), weight)
 
 
+def _rounded_up(x: Tensor, dtype: torch.dtype) -> Tensor:
+    """[steps, batch, ...] -> [rows, features], with zeros in the added rows."""
+    x = x.flatten(2).flatten(0, 1)
+    rows = x.new_empty(round_up_rows(len(x)), x.size(1), dtype=dtype)
+    rows[: len(x)], rows[len(x) :] = x, 0
+    return rows
+
+
 class _Recurrence(torch.autograd.Function):
     """The steps of a GRU on a CPU, where torch has no fused kernel.
 
-    Autograd would record some forty small operations a step. This takes ten, and does all the
-    work that no step waits for in one go.
+    Autograd would record dozens of small operations a step. This takes about ten, and does all
+    the work that no step waits for in one go.
     """
 
     @staticmethod
-    def forward(ctx: Any, inputs: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
-        """W x + b as [steps, batch, 3 dim], U, c -> states [steps, batch, dim]."""
+    def forward(ctx: Any, inputs: Tensor, weight: Tensor, new_bias: Tensor) -> Tensor:
+        """W x + b + (c_r, c_z, 0) as [steps, batch, 3 dim], U, c_n -> [steps, batch, dim]."""
         steps, batch, dim = *inputs.shape[:2], weight.size(1)
-        exact = torch.promote_types(bias.dtype, torch.float32)
-        ctx.fast = compute_dtype(weight)
-        weight = weight.to(exact if weight.numel() < _SMALL_WEIGHT else ctx.fast)
-        gates = inputs.to(exact, copy=True)  # becomes r, z, U_n h + c_n
-        news = gates[..., 2 * dim :].clone()
-        gates[..., 2 * dim :] = 0
-        gates += bias
-        states = gates.new_zeros(steps + 1, batch, dim)
-        h, both = states.unbind(), gates[..., : 2 * dim]
+        exact = torch.promote_types(inputs.dtype, torch.float32)
+        ctx.fast, ctx.small = inputs.dtype, batch * weight.numel() < _SMALL_STEP
+        weight = weight.to(exact if ctx.small else ctx.fast)
+        gates = inputs.new_empty(inputs.shape, dtype=exact)  # becomes r, z, U_n h + c_n
+        both, news = gates[..., : 2 * dim], inputs[..., 2 * dim :].to(exact, copy=True)
+        both[...], gates[..., 2 * dim :] = inputs[..., : 2 * dim], new_bias
+        states = gates.new_empty(steps + 1, batch, dim)
+        h = states.unbind()
+        h[0].zero_()
         each_step = zip(gates, both, *gates.chunk(3, dim=2), news, strict=True)
         for t, (gate, rz, r, z, recalled, n) in enumerate(each_step):
             if t:
-                _add_product(gate, h[t], weight)
+                _add_product(gate, h[t], weight, ctx.small)
             rz.sigmoid_()
             torch.lerp(n.addcmul_(r, recalled).tanh_(), h[t], z, out=h[t + 1])
         ctx.save_for_backward(gates, news, states, weight)
-        return states[1:].to(bias.dtype)
+        return states[1:].to(new_bias.dtype)
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor, Tensor]:
@@ -76,13 +79,13 @@ class _Recurrence(torch.autograd.Function):
         for t, (slope, grad_gate, grad_now, kept) in reversed(list(enumerate(each_step))):
             slope *= grad_now
             if t:
-                _add_product(grad_h[t - 1].addcmul_(grad_h[t], kept), grad_gate, back)
-        grad_gates, before = slopes.flatten(2).flatten(0, 1), states[:-1].flatten(0, 1)
-        blank = (0, 0, 0, round_up_rows(len(before)) - len(before))
-        grad_weight = weight_gradient(*(F.pad(x.to(ctx.fast), blank) for x in (grad_gates, before)))
-        grad_bias = grad_gates.sum(0)
-        torch.mul(by_n, grad, out=slopes[:, :, 2])  # W_n x + b_n is not behind the reset gate
-        return slopes.flatten(2), grad_weight, grad_bias
+                _add_product(grad_h[t - 1].addcmul_(grad_h[t], kept), grad_gate, back, ctx.small)
+
+        grad_gates = _rounded_up(slopes, ctx.fast)
+        grad_weight = weight_gradient(grad_gates, _rounded_up(states[:-1], ctx.fast))
+        grad_inputs = grad_gates[: n.size(0) * n.size(1)].view(gates.shape)
+        grad_inputs[..., 2 * n.size(2) :] = by_n.mul_(grad)  # W_n x is not behind the reset gate
+        return grad_inputs, grad_weight, slopes[:, :, 2].sum((0, 1))
 
 
 class GRU(nn.Module):
@@ -95,25 +98,14 @@ class GRU(nn.Module):
 
     def forward(self, x: Tensor, layout: Layout) -> Tensor:
         """[rows, in_dim] -> [rows, dim]."""
-        batch, length = layout.mask.shape
-        there, back = self._reading_order(layout.mask)
-
-        def by_step(rows: Tensor) -> Tensor:
-            cells = layout.unpack(rows).flatten(0, 1)
-            return move_rows(cells, there, back).unflatten(0, (length, batch))
-
+        there, back = layout.by_step(self.reverse)
+        shape = layout.mask.T.shape
         if x.is_cpu:
             input_weight, weight, input_bias, bias = self.cell.parameters()
-            states = _Recurrence.apply(by_step(linear(x, input_weight, input_bias)), weight, bias)
+            dim = weight.size(1)
+            inputs = linear(x, input_weight, input_bias + F.pad(bias[: 2 * dim], (0, dim)))
+            inputs = move_rows(inputs, there, back).unflatten(0, shape)
+            states = _Recurrence.apply(inputs, weight, bias[2 * dim :])
         else:
-            states = self.cell(by_step(x))[0].to(x.dtype)
-        cells = move_rows(states.flatten(0, 1), back, there)
-        return layout.pack(cells.unflatten(0, (batch, length)))
-
-    def _reading_order(self, mask: Tensor) -> tuple[Selection, Selection]:
-        """The grid's cells by step, with each sentence's padding last, and the way back."""
-        cells = torch.arange(mask.numel(), device=mask.device).view(mask.shape)
-        if self.reverse:
-            cells, mask = cells.flip(1), mask.flip(1)
-        order = cells.gather(1, torch.argsort(~mask, dim=1, stable=True)).T.flatten()
-        return Selection(order), Selection(torch.argsort(order))
+            states = self.cell(move_rows(x, there, back).unflatten(0, shape))[0].to(x.dtype)
+        return move_rows(states.flatten(0, 1), back, there)

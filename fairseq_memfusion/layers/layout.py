@@ -48,6 +48,7 @@ class Layout:
     def __init__(self, mask: Tensor, packed: bool = True) -> None:
         self.mask = mask  # [batch, length], true at tokens
         self._moves: tuple[Selection, Selection] | None = None  # to rows, to the grid
+        self._by_step: dict[bool, tuple[Selection, Selection]] = {}
         # On a GPU, counting the tokens would stall the host, so there every cell is a row.
         if packed and mask.is_cpu:
             is_token = mask.flatten()
@@ -69,6 +70,25 @@ class Layout:
         """[rows, ...] -> [batch, length, ...]. Padding cells hold finite values of no meaning."""
         cells = move_rows(rows, *reversed(self._moves)) if self._moves else rows
         return cells.unflatten(0, self.mask.shape)
+
+    def by_step(self, reverse: bool) -> tuple[Selection, Selection]:
+        """From rows to [length batch] in reading order, with all padding last, and back."""
+        if reverse not in self._by_step:
+            mask = self.mask
+            cells = torch.arange(mask.numel(), device=mask.device).view(mask.shape)
+            if reverse:
+                cells, mask = cells.flip(1), mask.flip(1)
+            order = cells.gather(1, torch.argsort(~mask, dim=1, stable=True)).T.flatten()
+            place = torch.argsort(order)
+            moves = Selection(order), Selection(place)
+            if self._moves:
+                to_rows, to_grid = self._moves
+                moves = (
+                    Selection(to_grid.index[order], place[to_grid.blank]),
+                    Selection(place[to_rows.index], to_rows.blank),
+                )
+            self._by_step[reverse] = moves
+        return self._by_step[reverse]
 
     def positions(self) -> Tensor:
         """[rows]: each token's place in its sentence, from 0."""

@@ -31,12 +31,21 @@ def orthogonalize(matrices: Tensor, dtype: torch.dtype) -> Tensor:
     x = matrices.div_(norms.clamp_(min=1e-12)).to(dtype)
     for _ in range(_ITERATIONS):
         gram = _times(x, x.mT)
-        factor = _times(gram, gram.mT).mul_(_C).add_(gram, alpha=_B)
-        x = _times(factor, x).add_(x, alpha=_A)
+        factor = gram.mul(_B).add_(_times(gram, gram.mT), alpha=_C)
+        factor.diagonal(dim1=1, dim2=2).add_(_A)
+        x = _times(factor, x)
     return x
 
 
+def _without_compiler(method: Any) -> Any:
+    """torch wraps these methods in a guard that imports its compiler: a second, and 70 MB."""
+    return getattr(method, "__wrapped__", method)
+
+
 class Muon(torch.optim.Optimizer):
+    add_param_group = _without_compiler(torch.optim.Optimizer.add_param_group)
+    zero_grad = _without_compiler(torch.optim.Optimizer.zero_grad)
+
     def __init__(
         self,
         matrices: list[Tensor],

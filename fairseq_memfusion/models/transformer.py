@@ -122,7 +122,7 @@ class Decoder(nn.Module):
     def forward(self, tokens: Tensor, layout: Layout, state: TransformerState) -> Tensor:
         """[batch, length] -> [rows, dim]."""
         x = self.embedding(layout.pack(tokens), layout.positions() + state.steps)
-        outputs = []
+        outputs: list[Tensor] = []
         for layer, keys in zip(self.layers, state.source_keys, strict=True):
             x = layer(x, layout, keys, state, last=len(outputs) + 1 == len(self.layers))
             outputs.append(x)
