@@ -15,6 +15,7 @@ from conftest import ROOT
 from toys import SMALL
 
 from fairseq_memfusion import USER_DIR
+from fairseq_memfusion.text.pipeline import TextPipeline
 
 BIN = Path(sys.executable).parent
 OURS = ["--user-dir", USER_DIR, "--task", "memfusion_translation"]
@@ -93,6 +94,15 @@ def test_interactive_takes_and_gives_plain_text(run, sample_data):
     assert translations(output) == lines(run / "test.hyp")
 
 
+def test_interactive_with_blank_constrained_and_endless_lines(run, sample_data):
+    command = ["fairseq-interactive", sample_data, *OURS, "--path", run / "checkpoint_best.pt"]
+    phrase = lines(sample_data / "raw/train.tgt")[0]
+    output = call(*command, "--constraints", stdin=f"\nThe fuse.\t{phrase}\n")
+    assert translations(output)[0] == ""
+    assert f"C-1\t{TextPipeline.load(sample_data).encode(phrase, 'zh')}\n" in output
+    assert "line 2 has 2,001 tokens" in call(*command, stdin="a\n" + "a " * 2000, ok=False)
+
+
 def test_a_model_is_not_run_the_wrong_way_round(run, sample_data):
     flags = ["--path", run / "checkpoint_best.pt", "-s", "zh", "-t", "en"]
     message = call("fairseq-interactive", sample_data, *OURS, *flags, stdin="电机", ok=False)
@@ -153,7 +163,11 @@ def test_fp16_keeps_the_matrices_that_muon_needs(sample_data, tmp_path):
 
 @pytest.mark.parametrize(
     ("flags", "cause"),
-    [(["--split", "dev"], "no split 'dev'"), (["--quiet"], "--quiet"), (["--path", "x"], "x: no")],
+    [
+        (["--split", "dev"], "no split 'dev'"),
+        (["--score-reference"], "spoil"),
+        (["--path", "x"], "x: no"),
+    ],
 )
 def test_evaluate_refuses(run, flags, cause):
     assert cause in call(ROOT / "evaluate.sh", run, *flags, ok=False)

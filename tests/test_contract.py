@@ -14,6 +14,7 @@ from toys import (
     batch,
     build,
     configuration,
+    parse,
     ragged_batch,
     sentences,
     toy_task,
@@ -153,3 +154,13 @@ def test_it_learns_to_reverse_and_its_checkpoint_reloads(arch, tmp_path):
     assert sum(torch.equal(beam[0]["tokens"], right[right != PAD]) for beam, right in pairs) >= 28
     inputs = unseen["net_input"]
     assert torch.equal(reloaded(**inputs)[0], model.eval()(**inputs)[0])
+
+
+def test_key_word_counts_come_from_the_checkpoint_and_not_from_new_data(task):
+    trained = build(task, "transformer_key_fusion").state_dict()
+    task.datasets["train"] = None
+    model = task.build_model(parse("transformer_key_fusion"))
+    model.load_state_dict(trained)
+    model.train()(**ragged_batch(task)["net_input"])
+    counts = model.network.encoder.memory.document_counts
+    assert counts[task.source_dictionary.eos()] == 29  # once in each training sentence

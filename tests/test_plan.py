@@ -6,11 +6,14 @@ from argparse import Namespace
 import pytest
 import torch
 from fairseq import options
+from fairseq.dataclass.utils import convert_namespace_to_omegaconf
 from fairseq.optim.sgd import SGD
+from omegaconf import OmegaConf
 
 from fairseq_memfusion.errors import InputError
-from fairseq_memfusion.plugin.plan import Plan, Request
+from fairseq_memfusion.plugin.plan import Plan
 from fairseq_memfusion.plugin.schedule import WarmupHoldDecay, WarmupHoldDecayConfig
+from fairseq_memfusion.runs.request import Request
 
 
 @pytest.fixture
@@ -27,8 +30,8 @@ def parsed(plan):
 
 def pretend_trained(plan, updates=7):
     plan.record.save(plan.request.run)
-    settings = {key: value for key, value in vars(parsed(plan)).items() if "coder_" in key}
-    checkpoint = {"cfg": {"model": settings}, "task_state": plan.data.task.state_dict()}
+    cfg = OmegaConf.to_container(convert_namespace_to_omegaconf(parsed(plan)))
+    checkpoint = {"cfg": cfg, "task_state": plan.data.task.state_dict()}
     checkpoint["optimizer_history"] = [{"num_updates": updates}]
     torch.save(checkpoint, plan.request.run / "checkpoint_last.pt")
 
@@ -79,7 +82,7 @@ def test_choices_are_made_once(plan, monkeypatch):
     assert (longer.max_update, longer.dropout, longer.source_lang) == (90_000, 0.05, "zh")
 
 
-def test_resuming_as_something_else_is_refused(plan, sample_data, tmp_path_factory):
+def test_resuming_as_something_else_is_refused(plan, sample_data, tmp_path, tmp_path_factory):
     pretend_trained(plan())
     with pytest.raises(InputError, match="started with --arch transformer_memgru_cat"):
         plan(arch="transformer_baseline")
@@ -87,17 +90,82 @@ def test_resuming_as_something_else_is_refused(plan, sample_data, tmp_path_facto
         plan("--encoder-attention-heads", "8")
     with pytest.raises(InputError, match="--source-lang en"):
         plan("-s", "zh", "-t", "en")
+    with pytest.raises(InputError, match="started with --optimizer muon"):
+        plan("--optimizer", "adam")
+    with pytest.raises(InputError, match="started with --best-checkpoint-metric bleu"):
+        plan("--no-valid-bleu")
+    with pytest.raises(InputError, match="--reset-optimizer is for a new run"):
+        plan("--reset-optimizer")
     other = shutil.copytree(sample_data, tmp_path_factory.mktemp("other") / "data")
     entries = (other / "dict.zh.txt").read_text(encoding="utf-8").splitlines(keepends=True)
     (other / "dict.zh.txt").write_text("".join(entries[::-1]), encoding="utf-8")
     with pytest.raises(InputError, match="other dictionaries"):
         plan(data=other)
+    parent = ("--finetune-from-model", str(tmp_path / "checkpoint_last.pt"))
+    with pytest.raises(InputError, match="other dictionaries"):
+        Plan(Request(other, tmp_path / "child", flags=parent))
+
+
+def test_flags_that_begin_a_run_are_not_obeyed_again(plan, tmp_path):
+    torch.save({}, tmp_path / "parent.pt")
+    flags = "--restore-file", str(tmp_path / "parent.pt"), "--reset-optimizer", "--seed", "5"
+    first = plan(*flags)
+    assert parsed(first).reset_optimizer
+    pretend_trained(first)
+    for args in map(parsed, (plan(), plan(*flags))):
+        assert (args.restore_file, args.reset_optimizer, args.seed) == (
+            "checkpoint_last.pt",
+            False,
+            5,
+        )
+
+
+def test_new_flags_last_only_once_they_have_trained(plan, tmp_path):
+    pretend_trained(plan("--max-epoch", "1"))
+    longer = plan("--max-update", "5000")
+    assert (longer.record.updates, parsed(longer).max_epoch) == (5000, 0)
+    longer.record.save(tmp_path)
+    assert parsed(plan()).max_epoch == 1
+    longer.record.keep_trial_flags()
+    longer.record.save(tmp_path)
+    assert plan().record.updates == 5000
+
+
+@pytest.mark.parametrize(("before", "after", "fp32"), [(1, 0, False), (0, 1, False), (1, 1, True)])
+def test_a_run_keeps_its_precision_on_other_hardware(plan, monkeypatch, before, after, fp32):
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: before)
+    pretend_trained(plan(fp32=fp32))
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: after)
+    assert parsed(plan()).fp16 == bool(before and not fp32)
+
+
+def test_a_run_with_no_last_checkpoint(plan, tmp_path):
+    plan(arch="transformer_baseline").record.save(tmp_path)
+    assert parsed(plan()).arch == "transformer_baseline"
+    assert parsed(plan(arch="transformer_memgru_gate")).arch == "transformer_memgru_gate"
+    (tmp_path / "checkpoint_best.pt").touch()
+    with pytest.raises(InputError, match="has checkpoint_best"):
+        plan()
+
+
+@pytest.mark.parametrize("flags", ["", "--update-freq 8", "--max-tokens 1000"])
+def test_accumulation_keeps_the_tokens_per_update(plan, flags):
+    args = parsed(plan("--cpu", *flags.split(), tokens_per_update=16_000))
+    assert args.max_tokens * args.update_freq[0] == 16_000 > args.max_tokens
+
+
+@pytest.mark.parametrize("flags", ["--keep-last-epochs 3", "--lr-scheduler reduce_lr_on_plateau"])
+def test_flags_that_go_by_epochs_get_a_validation_each_epoch(plan, flags):
+    args = parsed(plan(*flags.split()))
+    assert (args.validate_interval, args.save_interval, args.save_interval_updates) == (1, 1, 0)
 
 
 @pytest.mark.parametrize(
     ("flags", "cause"),
     [
-        ("--drop-out 0.1", "does not know --drop-out"),
+        ("--drop-out 0.1", "does not take --drop-out"),
+        ("--bf16", "need a TPU"),
+        ("--memory-efficient-fp16", "Muon needs"),
         ("--dropout lots", "invalid float"),
         ("--dropout 1.5", "--dropout is 1.5"),
         ("--encoder-attention-heads 5", "multiple of --encoder-attention-heads"),

@@ -9,11 +9,14 @@ from fairseq_memfusion import USER_DIR
 from fairseq_memfusion.errors import InputError
 from fairseq_memfusion.evaluation.scores import bleu_tokenizer
 from fairseq_memfusion.runs.data import DataFolder
-from fairseq_memfusion.runs.recipes import SEARCH, Flags, as_arguments
+from fairseq_memfusion.runs.flags import Flags, as_arguments, names
+from fairseq_memfusion.runs.recipes import SEARCH
 from fairseq_memfusion.runs.record import RunRecord
+from fairseq_memfusion.runs.request import LAST_CHECKPOINT
 
-# Each would hide, move or garble the lines that are scored.
+# Each would hide, move or garble the lines that are scored, or copy the reference into them.
 _REFUSED = (
+    *("--score-reference", "--prefix-size"),
     *("--quiet", "--results-path", "--remove-bpe", "--post-process", "--task"),
     *("--source-lang", "-s", "--target-lang", "-t"),
 )
@@ -36,9 +39,8 @@ def _parser() -> argparse.ArgumentParser:
 
 def main(argv: list[str]) -> None:
     args, user_flags = _parser().parse_known_args(argv[1:])
-    for word in user_flags:
-        if word.partition("=")[0] in _REFUSED:
-            raise InputError(f"evaluate.sh reads plain text from the run itself: leave out {word}")
+    if refused := names(user_flags).intersection(_REFUSED):
+        raise InputError(f"{min(refused)} would spoil the score: use it with fairseq-generate")
     record = RunRecord.load(args.run)
     if not (args.data or Path(record.data).is_dir()):
         raise InputError(f"the run's data folder, {record.data}, is gone: give --data")
@@ -46,6 +48,9 @@ def main(argv: list[str]) -> None:
     source, target = data.direction(record.source_lang, record.target_lang)
     references = data.raw_path(args.split, str(target))
     checkpoints = args.path or str(args.run / "checkpoint_best.pt")
+    if not (args.path or Path(checkpoints).exists()) and (args.run / LAST_CHECKPOINT).exists():
+        print(f"{args.run} has no best checkpoint, so its last is scored")
+        checkpoints = str(args.run / LAST_CHECKPOINT)
     for checkpoint in checkpoints.split(":"):
         if not Path(checkpoint).is_file():
             raise InputError(f"{checkpoint}: no such checkpoint")

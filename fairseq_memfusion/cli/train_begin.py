@@ -10,7 +10,9 @@ from pathlib import Path
 from fairseq_memfusion.errors import InputError
 from fairseq_memfusion.models.presets import ARCHITECTURES
 from fairseq_memfusion.runs.data import DataFolder
+from fairseq_memfusion.runs.flags import names
 from fairseq_memfusion.runs.recipes import RECIPES
+from fairseq_memfusion.runs.request import Request
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -40,13 +42,13 @@ def main(argv: list[str]) -> None:
         raise InputError(f"no architecture is called {args.arch}: see `memfusion list`")
     if args.tokens_per_update is not None and args.tokens_per_update < 1:
         raise InputError("--tokens-per-update must be at least 1")
-    if any(word.partition("=")[0] == "--save-dir" for word in flags):
+    if "--save-dir" in names(flags):
         raise InputError("RUN is where the checkpoints go: leave out --save-dir")
     if args.run.resolve() == DataFolder(args.data).path.resolve():
         raise InputError("RUN must be a folder of its own, not DATA")
 
     logging.disable(logging.INFO)
-    from fairseq_memfusion.plugin.plan import Plan, Request  # slow, so after the quick checks
+    from fairseq_memfusion.plugin.plan import Plan  # slow, so after the quick checks
 
     plan = Plan(Request(**vars(args), flags=tuple(flags)))
     record = plan.record
@@ -60,7 +62,7 @@ def main(argv: list[str]) -> None:
     for note in plan.notes:
         print(note)
     print(
-        f"{f'resuming at update {plan.updates_done:,}' if plan.resuming else 'training'}: "
+        f"{f'resuming at update {plan.updates_done:,}' if plan.checkpoint else 'training'}: "
         f"{record.arch}, size {record.size}, {record.recipe} recipe, "
         f"{record.source_lang}-{record.target_lang}, {record.updates:,} updates, "
         f"on {f'{plan.gpus} GPU' if plan.gpus else 'the CPU'}{'s' * (plan.gpus > 1)}"

@@ -7,6 +7,7 @@ from threading import Event
 
 from fairseq_memfusion.runs.progress import Progress
 from fairseq_memfusion.runs.record import RunRecord
+from fairseq_memfusion.runs.request import LAST_CHECKPOINT
 
 
 def main(argv: list[str]) -> None:
@@ -20,8 +21,13 @@ def main(argv: list[str]) -> None:
         log.write(f"+ {record.command}\n".encode())
         for line in sys.stdin.buffer:
             log.write(line)
+            if record.trial_flags and b"| Saved checkpoint" in line:
+                record.keep_trial_flags()
+                record.save(run)
             summary = progress.summarize(line.decode(errors="replace").rstrip())
             if summary and not interrupted.is_set():
                 print(summary, flush=True)
     if interrupted.is_set():
-        print("stopped: the same command carries on from the last checkpoint")
+        saved = (run / LAST_CHECKPOINT).exists()
+        outlook = "carries on from the last checkpoint" if saved else "starts from the beginning"
+        print(f"stopped. The same command {outlook}")

@@ -22,10 +22,13 @@ class Family:
 FAMILIES = {"transformer": Family(TransformerConfig, Transformer)}
 
 
+def config_class(arch: str) -> Any:
+    return FAMILIES[ARCHITECTURES[arch].family].config
+
+
 def configure(arch: str, size: str = DEFAULT_SIZE, **settings: Any) -> Any:
     """The user's settings win over the preset's, and those over the size's."""
-    preset = ARCHITECTURES[arch]
-    config = FAMILIES[preset.family].config
+    preset, config = ARCHITECTURES[arch], config_class(arch)
     _check_choice("size", size, tuple(config.SIZES))
     for option in fields(config):
         if option.metadata["choices"] and option.name in settings:

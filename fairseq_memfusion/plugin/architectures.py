@@ -13,7 +13,13 @@ from fairseq.models import register_model, register_model_architecture
 
 from fairseq_memfusion.errors import InputError
 from fairseq_memfusion.layers.cpu import keep_freed_memory
-from fairseq_memfusion.models.families import DEFAULT_SIZE, FAMILIES, build_network, configure
+from fairseq_memfusion.models.families import (
+    DEFAULT_SIZE,
+    FAMILIES,
+    build_network,
+    config_class,
+    configure,
+)
 from fairseq_memfusion.models.network import Vocabularies
 from fairseq_memfusion.models.presets import ARCHITECTURES
 from fairseq_memfusion.plugin.model import NetworkModel
@@ -22,13 +28,9 @@ _TASK_OPTIONS = ("max_source_positions", "max_target_positions")  # the task dec
 
 
 def _configure(arch: str, cfg: Any) -> Any:
-    names = ["size", *(f.name for f in dataclasses.fields(_config_class(arch)))]
+    names = ["size", *(f.name for f in dataclasses.fields(config_class(arch)))]
     given = {name: getattr(cfg, name, None) for name in names}
     return configure(arch, **{name: value for name, value in given.items() if value is not None})
-
-
-def _config_class(arch: str) -> Any:
-    return FAMILIES[ARCHITECTURES[arch].family].config
 
 
 def _fill_in(arch: str, cfg: Any) -> None:

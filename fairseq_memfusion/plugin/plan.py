@@ -1,9 +1,8 @@
-"""Works out a run's fairseq-train command: the recipe, then this machine, then the user."""
+"""Works out a run's fairseq-train command: the recipe, then the hardware, then the user."""
 
 import argparse
 import dataclasses
 import math
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -12,42 +11,30 @@ import torch
 from fairseq_memfusion import USER_DIR
 from fairseq_memfusion.errors import InputError
 from fairseq_memfusion.layers.cpu import has_native_bfloat16
-from fairseq_memfusion.models.families import FAMILIES
-from fairseq_memfusion.models.presets import ARCHITECTURES
+from fairseq_memfusion.models.families import config_class
 from fairseq_memfusion.plugin.survey import TrainingData, parse_training_flags, read_checkpoint
 from fairseq_memfusion.runs import recipes
-from fairseq_memfusion.runs.recipes import RECIPES, Flags, as_arguments
-from fairseq_memfusion.runs.record import RunRecord
+from fairseq_memfusion.runs.flags import Flags, as_arguments, names, without
+from fairseq_memfusion.runs.recipes import RECIPES
+from fairseq_memfusion.runs.request import LAST_CHECKPOINT, STARTING_FLAGS, Request
 
-DEFAULT_ARCH = "transformer_memgru_cat"
-_NEVER = 1_000_000  # epochs: validation and saving go by updates
+_NEVER = 1_000_000  # epochs
+_BY_EPOCH_FLAGS = {"--validate-interval", "--save-interval", "--keep-last-epochs"}
+_MOST_TOKENS_A_DEVICE = 8192  # a larger update is accumulated
 _VALID_TOKENS = 4096
-
-
-@dataclass(frozen=True)
-class Request:
-    """What the user typed. None is "not given"."""
-
-    data: Path
-    run: Path
-    arch: str | None = None
-    size: str | None = None
-    recipe: str | None = None
-    tokens_per_update: int | None = None
-    fp32: bool = False
-    flags: tuple[str, ...] = ()
 
 
 class Plan:
     """`command` is what to run, `record` what to store, and `notes` what to tell the user."""
 
     def __init__(self, request: Request) -> None:
-        self.request = request
-        self.notes: list[str] = []
-        last = request.run / "checkpoint_last.pt"
-        self.resuming = last.exists()
-        self.record = self._stored_record() if self.resuming else self._new_record()
+        self.request, self.record = request, request.record()
         self.recipe = RECIPES[self.record.recipe]
+        self.notes: list[str] = []
+        self.checkpoint = read_checkpoint(request.run / LAST_CHECKPOINT) if request.resumes else {}
+        self.user_flags = without(
+            self.record.all_user_flags(), STARTING_FLAGS if self.checkpoint else ()
+        )
         self.flags: Flags = {
             "--user-dir": USER_DIR,
             "--save-dir": request.run.resolve(),
@@ -55,56 +42,26 @@ class Plan:
             "--criterion": "memfusion_cross_entropy",
             "--arch": self.record.arch,
             **self.record.recipe_flags,
+            "--distributed-world-size": max(1, torch.cuda.device_count()),
         }
-        self.flags["--distributed-world-size"] = max(1, torch.cuda.device_count())
         args = self._parse()
         self.gpus = 0 if args.cpu else min(torch.cuda.device_count(), args.distributed_world_size)
         self.data = TrainingData(request.data, args.source_lang, args.target_lang)
-        if not self.resuming:
+        if not self.record.source_lang:
             self._choose(args)
-        self._set_languages()
-        self._set_device(args)
-        self._set_batch(self._parse())
-        self._set_length()
-        self._set_reporting(args)
+        self.flags["--source-lang"] = self.record.source_lang
+        self.flags["--target-lang"] = self.record.target_lang
+        # Each step reads the flags as the steps before it left them.
+        for step in (self._set_device, self._set_batch, self._set_length, self._set_validation):
+            step(self._parse())
         args = self._parse()
-        self.updates_done = self._check_checkpoint(last, args) if self.resuming else 0
+        self.updates_done = self._check_resume(args) if self.checkpoint else self._check_start(args)
         self.command = ["fairseq-train", *self._arguments()]
 
-    def _new_record(self) -> RunRecord:
-        request = self.request
-        name = request.recipe or "default"
-        return RunRecord(
-            data=str(request.data.resolve()),
-            arch=request.arch or DEFAULT_ARCH,
-            size=request.size or RECIPES[name].size or "",
-            recipe=name,
-            recipe_flags=dict(RECIPES[name].flags),
-            user_flags=list(request.flags),
-            tokens_per_update=request.tokens_per_update,
-        )
-
-    def _stored_record(self) -> RunRecord:
-        request, record = self.request, RunRecord.load(self.request.run)
-        for name in ("arch", "size", "recipe", "tokens_per_update"):
-            if getattr(request, name) not in (None, stored := getattr(record, name)):
-                self._refuse_change(name, stored, getattr(request, name))
-        if request.flags and tuple(record.user_flags[-len(request.flags) :]) != request.flags:
-            record.user_flags += request.flags
-        record.data = str(request.data.resolve())
-        return record
-
-    def _refuse_change(self, name: str, stored: Any, wanted: Any) -> None:
-        raise InputError(
-            f"{self.request.run} was started with --{name.replace('_', '-')} {stored}, and cannot "
-            f"go on with {wanted}: give another run folder"
-        )
-
     def _arguments(self) -> list[str]:
-        given = {word.partition("=")[0] for word in self.record.user_flags}
-        ours = {flag: value for flag, value in self.flags.items() if flag not in given}
         size = ["--size", self.record.size] if self.record.size else []
-        return [self.record.data, *size, *as_arguments(ours), *self.record.user_flags]
+        ours = without(as_arguments(self.flags), names(self.user_flags))
+        return [self.record.data, *size, *ours, *self.user_flags]
 
     def _parse(self) -> argparse.Namespace:
         args, unknown = parse_training_flags(self._arguments())
@@ -113,7 +70,7 @@ class Plan:
             self.flags = {flag: value for flag, value in self.flags.items() if flag not in unused}
             return self._parse()
         if unknown:
-            raise InputError(f"fairseq-train does not know {' '.join(unknown)}")
+            raise InputError(f"fairseq-train with {args.arch} does not take {' '.join(unknown)}")
         return args
 
     def _choose(self, args: argparse.Namespace) -> None:
@@ -135,73 +92,94 @@ class Plan:
         record.source_lang = data.task.cfg.source_lang
         record.target_lang = data.task.cfg.target_lang
 
-    def _set_languages(self) -> None:
-        self.flags["--source-lang"] = self.record.source_lang
-        self.flags["--target-lang"] = self.record.target_lang
+    def _set_device(self, args: argparse.Namespace) -> None:
+        if args.tpu:
+            raise InputError("fairseq's --bf16 and --tpu need a TPU, which is not supported")
+        if args.memory_efficient_fp16 and args.optimizer == "muon":
+            raise InputError("Muon needs float32 weights: leave out --memory-efficient-fp16")
+        is_free = not (self.record.fp32 or args.fp16 or args.amp)
+        # fairseq cannot read an fp16 optimizer's state without fp16, nor the other way round.
+        fp16 = self.checkpoint["cfg"]["common"]["fp16"] if self.checkpoint else self.gpus > 0
+        if is_free and fp16:
+            self.flags["--fp16"] = True
+        if not self.gpus:
+            # A loader beside the training threads only takes their cores.
+            self.flags |= {"--cpu": True, "--num-workers": 0, "--data-buffer-size": 0}
+            self.flags["--distributed-world-size"] = 1
+            if is_free and fp16:
+                self.notes.append("this run began in fp16 and must keep it, which is slow on a CPU")
+            elif is_free and has_native_bfloat16():
+                self.flags["--cpu-bf16"] = True
 
     def _set_batch(self, args: argparse.Namespace) -> None:
         devices, longest = args.distributed_world_size, self.data.longest
         if args.max_tokens and args.max_tokens < longest:
             raise InputError(f"--max-tokens is below the longest training sentence ({longest})")
-        if not (args.max_tokens or args.batch_size):
-            if self.record.tokens_per_update:
-                per_device = math.ceil(self.record.tokens_per_update / devices)
-                self.flags["--max-tokens"] = max(per_device, longest)
-            elif self.recipe.sentences_per_update:
-                self.flags["--batch-size"] = math.ceil(self.recipe.sentences_per_update / devices)
+        steps = args.update_freq[-1]
+        if tokens := self.record.tokens_per_update:
+            if "--update-freq" not in names(self.user_flags):
+                steps = math.ceil(tokens / devices / (args.max_tokens or _MOST_TOKENS_A_DEVICE))
+                self.flags["--update-freq"] = steps
+            self.flags["--max-tokens"] = max(math.ceil(tokens / devices / steps), longest)
+        elif (sentences := self.recipe.sentences_per_update) and not args.max_tokens:
+            self.flags["--batch-size"] = math.ceil(sentences / devices / steps)
         self.flags["--max-tokens-valid"] = _VALID_TOKENS
 
-    def _set_device(self, args: argparse.Namespace) -> None:
-        precision_is_set = self.request.fp32 or args.fp16 or args.bf16 or args.amp
-        if self.gpus:
-            precision = {} if precision_is_set else {"--fp16": True}
-        else:
-            # A loader beside the training threads only takes their cores.
-            self.flags |= {"--cpu": True, "--num-workers": 0, "--data-buffer-size": 0}
-            self.flags["--distributed-world-size"] = 1
-            precision = (
-                {"--cpu-bf16": True} if has_native_bfloat16() and not precision_is_set else {}
-            )
-        self.flags |= precision
+    def _set_length(self, args: argparse.Namespace) -> None:
+        per_epoch, stored = self.data.updates_per_epoch(args), self.record.recipe_flags
+        usual = self.recipe.updates or recipes.choose_epochs(self.data.pairs) * per_epoch
+        usual = int(str(stored.setdefault("--max-update", usual)))
+        own_limit = args.max_update if "--max-update" in names(self.user_flags) else 0
+        limits = [limit for limit in (own_limit, args.max_epoch * per_epoch) if limit > 0]
+        self.flags["--max-update"] = self.record.updates = min(limits, default=usual)
 
-    def _set_length(self) -> None:
-        args, record = self._parse(), self.record
-        per_epoch = self.data.updates_per_epoch(args)
-        if limits := [n for n in (args.max_update, args.max_epoch * per_epoch) if n > 0]:
-            record.updates = min(limits)
-        elif not record.updates:
-            epochs = recipes.choose_epochs(self.data.pairs)
-            record.updates = self.recipe.updates or epochs * per_epoch
-        self.flags["--max-update"] = record.updates
-
-    def _set_reporting(self, args: argparse.Namespace) -> None:
-        tenth = min(max(math.ceil(self.record.updates / 10), 200), 2000)
-        interval = self.recipe.updates_per_validation or tenth
-        self.flags |= {
-            "--validate-interval-updates": interval,
-            "--save-interval-updates": interval,
-            "--validate-interval": _NEVER,
-            "--save-interval": _NEVER,
-            "--keep-interval-updates": 5,
-            "--log-format": "simple",
-            "--log-interval": 50,
-        }
-        has_bleu = self.data.task.pipeline and not getattr(args, "no_valid_bleu", True)
-        if "--best-checkpoint-metric" in " ".join(self.record.user_flags):
-            by_score = args.best_checkpoint_metric in ("bleu", "chrf")
-        elif by_score := bool(has_bleu):
-            self.flags["--best-checkpoint-metric"] = "bleu"
-        else:
+    def _set_validation(self, args: argparse.Namespace) -> None:
+        given = names(self.user_flags)
+        self.flags |= {"--log-format": "simple", "--log-interval": 50}
+        self.flags["--keep-interval-updates"] = 5
+        if not (given & _BY_EPOCH_FLAGS or args.lr_scheduler == "reduce_lr_on_plateau"):
+            tenth = min(max(math.ceil(self.record.updates / 10), 200), 2000)
+            for action in ("validate", "save"):
+                self.flags[f"--{action}-interval"] = _NEVER
+                self.flags[f"--{action}-interval-updates"] = (
+                    self.recipe.updates_per_validation or tenth
+                )
+        splits, folder = args.valid_subset.split(","), self.data.task.folder
+        has_bleu = not getattr(args, "no_valid_bleu", True) and all(
+            folder.has_text(split) and split != args.train_subset for split in splits
+        )
+        metric = "bleu" if has_bleu else "loss"
+        if "--best-checkpoint-metric" in given:
+            metric = args.best_checkpoint_metric
+        elif not has_bleu:
             self.notes.append("with no validation BLEU, the best checkpoint is chosen by loss")
-        if by_score:
+        self.flags["--best-checkpoint-metric"] = metric
+        if metric in ("bleu", "chrf"):
             self.flags["--maximize-best-checkpoint-metric"] = True
+        if not folder.pipeline:
+            self.notes.append("DATA has no original text: use fairseq-generate, not evaluate.sh")
 
-    def _check_checkpoint(self, path: Path, args: argparse.Namespace) -> int:
-        """Refuse to go on as another network or on other words. Returns the updates done."""
-        checkpoint = read_checkpoint(path)
-        self.data.task.load_state_dict(checkpoint["task_state"])
-        for option in dataclasses.fields(FAMILIES[ARCHITECTURES[args.arch].family].config):
-            stored, wanted = checkpoint["cfg"]["model"].get(option.name), getattr(args, option.name)
-            if stored not in (None, wanted) and not option.name.endswith(("dropout", "positions")):
-                self._refuse_change(option.name, stored, wanted)
-        return int(checkpoint["optimizer_history"][-1]["num_updates"])
+    def _check_start(self, args: argparse.Namespace) -> int:
+        """A parent model must know the same words. It may translate the other way."""
+        restored = args.restore_file if args.restore_file != LAST_CHECKPOINT else None
+        if parent := args.finetune_from_model or restored:
+            saved = read_checkpoint(Path(parent)).get("task_state", {})
+            self.data.task.load_state_dict({k: saved[k] for k in saved if k != "direction"})
+        return 0
+
+    def _check_resume(self, args: argparse.Namespace) -> int:
+        """Refuse what the checkpoint cannot go on with. Returns the updates that it has done."""
+        self.data.task.load_state_dict(self.checkpoint["task_state"])
+        cfg = self.checkpoint["cfg"]
+        fixed: dict[str, Any] = {
+            option.name: cfg["model"].get(option.name)
+            for option in dataclasses.fields(config_class(args.arch))
+            if not option.name.endswith(("dropout", "positions"))
+        }
+        fixed |= {name: cfg[name]["_name"] for name in ("optimizer", "criterion")}
+        fixed |= {name: cfg["common"][name] for name in ("fp16", "amp")}
+        fixed["best_checkpoint_metric"] = cfg["checkpoint"]["best_checkpoint_metric"]
+        for name, stored in fixed.items():
+            if stored not in (None, getattr(args, name)):
+                self.request.refuse_change(name, stored, getattr(args, name))
+        return int(self.checkpoint["optimizer_history"][-1]["num_updates"])

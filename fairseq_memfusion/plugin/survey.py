@@ -28,9 +28,9 @@ def parse_training_flags(arguments: list[str]) -> tuple[argparse.Namespace, list
 
 def read_checkpoint(path: Path) -> dict[str, Any]:
     try:
-        return torch.load(path, map_location="cpu", mmap=True)
-    except (RuntimeError, EOFError, OSError, pickle.UnpicklingError):
-        raise InputError(f"{path} is damaged: copy a whole checkpoint over it") from None
+        return torch.load(path, map_location="cpu", weights_only=True)
+    except (RuntimeError, EOFError, pickle.UnpicklingError):
+        raise InputError(f"{path} is damaged, or is not a checkpoint") from None
 
 
 class TrainingData:

@@ -39,10 +39,10 @@ class PlainText:
     """The stored pipeline, in the form of a fairseq tokenizer."""
 
     pipeline: TextPipeline
-    source_lang: str
+    lang: str
 
     def encode(self, text: str) -> str:
-        return self.pipeline.encode(text, self.source_lang)
+        return self.pipeline.encode(text, self.lang)
 
     def decode(self, pieces: str) -> str:
         return self.pipeline.decode(pieces)
@@ -64,6 +64,7 @@ class MemfusionTranslationTask(TranslationTask):
         self.folder = DataFolder(Path(utils.split_paths(cfg.data)[0]))
         self.pipeline = self.folder.pipeline
         self.valid_generator: Any = None
+        self.lines_read = 0
         if self.pipeline:
             cfg.eval_bleu = False  # ours takes its place
             self.scorer = Scorer(cfg.target_lang, self.pipeline.tokenized)
@@ -104,7 +105,32 @@ class MemfusionTranslationTask(TranslationTask):
         if not self.pipeline:
             return super().build_tokenizer(args)
         self._refuse_second_pipeline("--tokenizer", args)
-        return PlainText(self.pipeline, self.cfg.source_lang)
+        # Sources are cut by the method below. That leaves this one --constraints, in the target.
+        return PlainText(self.pipeline, self.cfg.target_lang)
+
+    def get_interactive_tokens_and_lengths(self, lines: list[str], encode_fn: Any) -> Any:
+        if self.pipeline:
+            encode_fn = PlainText(self.pipeline, self.cfg.source_lang).encode
+        tokens, lengths = super().get_interactive_tokens_and_lengths(lines, encode_fn)
+        for length in lengths:
+            self.lines_read += 1
+            if length > self.cfg.max_source_positions:
+                raise InputError(
+                    f"input line {self.lines_read} has {length:,} tokens, over the limit of "
+                    f"{self.cfg.max_source_positions:,}: split it into sentences"
+                )
+        return tokens, lengths
+
+    def inference_step(
+        self, generator: Any, models: Any, sample: dict[str, Any], *args: Any, **kwargs: Any
+    ) -> Any:
+        results = super().inference_step(generator, models, sample, *args, **kwargs)
+        # A blank line is only an end mark. Its translation is the same, and not an invention.
+        for beam, length in zip(results, sample["net_input"]["src_lengths"].tolist(), strict=True):
+            for hypothesis in beam if length == 1 else ():
+                for key in ("tokens", "positional_scores"):
+                    hypothesis[key] = hypothesis[key][-1:]
+        return results
 
     def build_bpe(self, args: Any) -> Any:
         self._refuse_second_pipeline("--bpe", args)

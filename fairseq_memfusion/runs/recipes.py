@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass, field
 
-Flags = dict[str, object]  # "--flag": its value, or True for a switch
+from fairseq_memfusion.runs.flags import Flags
 
 # Validation and evaluate.sh search alike. The limit only stops a model that repeats itself.
 SEARCH = {"beam": 5, "max_len_a": 2.0, "max_len_b": 20}
@@ -70,18 +70,10 @@ def choose_size(pairs: int, gpus: int) -> str:
 
 
 def choose_tokens_per_update(target_tokens: int) -> int:
-    """The power of two nearest to a hundredth of the corpus, from 1,024 to 16,384."""
-    return 2 ** min(max(round(math.log2(target_tokens / 100)), 10), 14)
+    """The power of two nearest to 1/150 of the corpus, from 1,024 to 16,384."""
+    return 2 ** min(max(round(math.log2(target_tokens / 150)), 10), 14)
 
 
 def choose_epochs(pairs: int) -> int:
     """30 for 20,000 pairs: more for fewer and fewer for more, from 10 to 100."""
     return min(max(round(30 * math.sqrt(20_000 / pairs)), 10), 100)
-
-
-def as_arguments(flags: Flags) -> list[str]:
-    return [
-        word
-        for flag, value in flags.items()
-        for word in ([flag] if value is True else [flag, str(value)])
-    ]
