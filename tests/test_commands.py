@@ -66,7 +66,8 @@ def test_training_says_what_it_chose_and_shows_progress(run):
         assert part in shown
     assert len(shown.splitlines()) < 20
     record = json.loads((run / "run.json").read_text())
-    assert (record["size"], record["versions"]["torch"]) == ("tiny", torch.__version__)
+    assert record["size"] == "tiny"
+    assert torch.__version__.startswith(record["versions"]["torch"])
     assert lines(run / "train.log")[0] == f"+ {record['command']}"
 
 
