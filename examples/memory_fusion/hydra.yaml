@@ -8,12 +8,12 @@ task:
   data: ???
 
 dataset:
-  max_tokens: 4096
+  max_tokens: 2048
 
 model:
   _name: transformer_memgru_cat
   size: tiny
-  dropout: 0.1
+  dropout: 0.2
   encoder_normalize_before: true
   decoder_normalize_before: true
   share_all_embeddings: true
@@ -32,7 +32,7 @@ lr_scheduler:
 optimization:
   lr: [0.005]
   clip_norm: 1.0
-  max_update: 4000
+  max_update: 8000
 
 checkpoint:
   save_dir: ???

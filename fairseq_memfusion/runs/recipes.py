@@ -33,7 +33,7 @@ RECIPES = {
             "--lr-scheduler": "warmup_hold_decay",
             "--weight-decay": 0.1,
             "--clip-norm": 1.0,
-            "--dropout": 0.1,
+            "--dropout": 0.2,
             "--label-smoothing": 0.1,
             "--encoder-normalize-before": True,
             "--decoder-normalize-before": True,
