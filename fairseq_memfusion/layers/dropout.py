@@ -24,8 +24,6 @@ class Dropout(nn.Module):
 
     def forward(self, x: Tensor, residual: Tensor | None = None) -> Tensor:
         """dropout(x) + residual."""
-        if residual is not None:
-            x = x.to(residual.dtype)
         if self.training and self.p > 0:
             if x.is_cpu:
                 mask = self._mask(x)

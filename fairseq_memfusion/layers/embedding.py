@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from fairseq_memfusion.layers.dropout import Dropout
+from fairseq_memfusion.layers.linear import compute_dtype
 
 
 def embedding_table(size: int, dim: int, pad: int) -> nn.Embedding:
@@ -39,4 +40,4 @@ class InputEmbedding(nn.Module):
         """[rows], [rows] -> [rows, dim]."""
         scale = math.sqrt(self.table.embedding_dim)
         x = self.positions.index_select(0, positions).add(self.table(tokens), alpha=scale)
-        return self.dropout(x)
+        return self.dropout(x.to(compute_dtype(x)))

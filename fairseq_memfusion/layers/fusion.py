@@ -6,12 +6,7 @@ from torch import Tensor, nn
 from fairseq_memfusion.layers.attention import History
 from fairseq_memfusion.layers.blocks import CrossAttentionBlock, Shape
 from fairseq_memfusion.layers.layout import Layout
-from fairseq_memfusion.layers.linear import Linear, compute_dtype
-
-
-def _side_by_side(g: Tensor, m: Tensor) -> Tensor:
-    """[G ; M], already in the type that the product after it wants."""
-    return torch.cat([x.to(compute_dtype(x)) for x in (g, m)], dim=1)
+from fairseq_memfusion.layers.linear import Linear
 
 
 class Fusion(nn.Module):
@@ -41,7 +36,7 @@ class CatFusion(Fusion):
             self.merge.weight.data.copy_(torch.eye(shape.dim).repeat(1, 2) / 2)
 
     def forward(self, g: Tensor, m: Tensor, layout: Layout, history: History) -> Tensor:
-        return self.merge(_side_by_side(g, m)).to(g.dtype)
+        return self.merge(torch.cat([g, m], dim=1))
 
 
 class GateFusion(Fusion):
@@ -52,7 +47,7 @@ class GateFusion(Fusion):
         self.gate = Linear(2 * shape.dim, shape.dim)
 
     def forward(self, g: Tensor, m: Tensor, layout: Layout, history: History) -> Tensor:
-        return torch.lerp(m, g, self.gate(_side_by_side(g, m)).to(g.dtype).sigmoid())
+        return torch.lerp(m, g, self.gate(torch.cat([g, m], dim=1)).sigmoid())
 
 
 class AttentionFusion(Fusion):

@@ -32,6 +32,21 @@ def _rounded_up(x: Tensor, dtype: torch.dtype) -> Tensor:
     return rows
 
 
+def _slopes(gates: Tensor, n: Tensor, before: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """How h' changes with each third of U h + c, with what goes into n's tanh, and with h itself.
+
+    The first is written over the gates, as [steps, batch, 3, dim].
+    """
+    r, z, recalled = gates.chunk(3, dim=2)
+    kept, by_n = z.clone(), torch.ops.aten.tanh_backward(1 - z, n)
+    sigmoid_slope = torch.ops.aten.sigmoid_backward.grad_input
+    sigmoid_slope(torch.sub(before, n, out=n), kept, grad_input=z)
+    by_r = torch.mul(by_n, recalled, out=n)
+    torch.mul(by_n, r, out=recalled)
+    sigmoid_slope(by_r, r, grad_input=r)
+    return gates.unflatten(2, (3, -1)), by_n, kept
+
+
 class _Recurrence(torch.autograd.Function):
     """The steps of a GRU on a CPU, where torch has no fused kernel.
 
@@ -58,22 +73,16 @@ class _Recurrence(torch.autograd.Function):
                 _add_product(gate, h[t], weight, ctx.small)
             rz.sigmoid_()
             torch.lerp(n.addcmul_(r, recalled).tanh_(), h[t], z, out=h[t + 1])
-        ctx.save_for_backward(gates, news, states, weight)
-        return states[1:].to(new_bias.dtype)
+        if any(ctx.needs_input_grad):  # now, while the gates are still in the cache
+            before = _rounded_up(states[:-1], ctx.fast)
+            ctx.save_for_backward(*_slopes(gates, news, states[:-1]), before, weight)
+        return states[1:].to(ctx.fast)
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        gates, n, states, weight = ctx.saved_tensors
-        r, z, recalled = gates.chunk(3, dim=2)
-        # How h' changes with what goes into n's tanh, and with each third of U h + c.
-        by_n = torch.ops.aten.tanh_backward(1 - z, n)
-        slopes = gates.new_empty(*n.shape[:2], 3, n.size(2))
-        sigmoid_slope = torch.ops.aten.sigmoid_backward.grad_input
-        sigmoid_slope(by_n * recalled, r, grad_input=slopes[:, :, 0])
-        sigmoid_slope(states[:-1] - n, z, grad_input=slopes[:, :, 1])
-        torch.mul(by_n, r, out=slopes[:, :, 2])
-
-        grad = grad.to(gates.dtype, memory_format=torch.contiguous_format, copy=True)
+        slopes, by_n, z, before, weight = ctx.saved_tensors
+        steps, batch, dim = grad.shape
+        grad = grad.to(slopes.dtype, memory_format=torch.contiguous_format, copy=True)
         grad_h, back = grad.unbind(), weight.T.contiguous()
         each_step = zip(slopes, slopes.flatten(2), grad[:, :, None], z, strict=True)
         for t, (slope, grad_gate, grad_now, kept) in reversed(list(enumerate(each_step))):
@@ -82,9 +91,9 @@ class _Recurrence(torch.autograd.Function):
                 _add_product(grad_h[t - 1].addcmul_(grad_h[t], kept), grad_gate, back, ctx.small)
 
         grad_gates = _rounded_up(slopes, ctx.fast)
-        grad_weight = weight_gradient(grad_gates, _rounded_up(states[:-1], ctx.fast))
-        grad_inputs = grad_gates[: n.size(0) * n.size(1)].view(gates.shape)
-        grad_inputs[..., 2 * n.size(2) :] = by_n.mul_(grad)  # W_n x is not behind the reset gate
+        grad_weight = weight_gradient(grad_gates, before)
+        grad_inputs = grad_gates[: steps * batch].view(steps, batch, 3 * dim)
+        grad_inputs[..., 2 * dim :] = grad.mul_(by_n)  # W_n x is not behind the reset gate
         return grad_inputs, grad_weight, slopes[:, :, 2].sum((0, 1))
 
 

@@ -39,7 +39,7 @@ class LayerLinear(LayerFusion):
         self.merge.weight.data.copy_(torch.eye(dim).repeat(1, layers) / layers)
 
     def forward(self, outputs: list[Tensor]) -> Tensor:
-        return self.merge(torch.cat(outputs, dim=1)).to(outputs[0].dtype)
+        return self.merge(torch.cat(outputs, dim=1))
 
 
 class LayerGate(LayerFusion):
@@ -51,7 +51,7 @@ class LayerGate(LayerFusion):
 
     def forward(self, outputs: list[Tensor]) -> Tensor:
         scores = torch.stack([gate(h) for gate, h in zip(self.gates, outputs, strict=True)])
-        return (scores.softmax(0, dtype=outputs[0].dtype) * torch.stack(outputs)).sum(0)
+        return (scores.softmax(0) * torch.stack(outputs)).sum(0)
 
 
 class LayerWeightedSum(LayerFusion):
@@ -62,7 +62,8 @@ class LayerWeightedSum(LayerFusion):
         self.scores = nn.Parameter(torch.zeros(layers))
 
     def forward(self, outputs: list[Tensor]) -> Tensor:
-        return (self.scores.softmax(0)[:, None, None] * torch.stack(outputs)).sum(0)
+        shares = self.scores.softmax(0).to(outputs[0].dtype)
+        return (shares[:, None, None] * torch.stack(outputs)).sum(0)
 
 
 LAYER_FUSIONS: dict[str, type[LayerFusion]] = {
