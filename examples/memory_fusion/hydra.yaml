@@ -32,7 +32,7 @@ lr_scheduler:
 optimization:
   lr: [0.005]
   clip_norm: 1.0
-  max_update: 8000
+  max_update: 6500
 
 checkpoint:
   save_dir: ???

@@ -75,5 +75,5 @@ def choose_tokens_per_update(target_tokens: int) -> int:
 
 
 def choose_epochs(pairs: int) -> int:
-    """30 for 20,000 pairs: more for fewer and fewer for more, from 10 to 100."""
-    return min(max(round(30 * math.sqrt(20_000 / pairs)), 10), 100)
+    """25 for 20,000 pairs: more for fewer and fewer for more, from 10 to 100."""
+    return min(max(round(25 * math.sqrt(20_000 / pairs)), 10), 100)
