@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from fairseq.data import data_utils
 from fairseq.optim import FP16Optimizer
+from fairseq.tasks import FairseqTask
 
 from fairseq_memfusion.errors import InputError
 
@@ -49,6 +50,23 @@ def _keep_the_last_batch() -> None:
     data_utils.batch_by_size = with_last_batch
 
 
+def _resume_with_the_same_batches() -> None:
+    """fairseq's 2024 code forms its batches once, seeded by the epoch that the process starts in.
+    A resumed run would get other batches, and so skip and repeat sentences in that epoch."""
+    get_batch_iterator = FairseqTask.get_batch_iterator
+
+    def as_in_the_first_epoch(task: Any, dataset: Any, *args: Any, **kwargs: Any) -> Any:
+        rebuilt = kwargs.get("disable_iterator_cache") or kwargs.get("update_epoch_batch_itr")
+        epoch, formed_once = kwargs.get("epoch", 1), task.can_reuse_epoch_itr(dataset)
+        if epoch <= 1 or rebuilt or not formed_once or dataset in task.dataset_to_epoch_iter:
+            return get_batch_iterator(task, dataset, *args, **kwargs)
+        iterator = get_batch_iterator(task, dataset, *args, **kwargs | {"epoch": 1})
+        iterator.epoch = epoch
+        return iterator
+
+    FairseqTask.get_batch_iterator = as_in_the_first_epoch
+
+
 def _hide_warnings_about_fairseq() -> None:
     """Hydra and torch warn at length about how fairseq calls them, which no user can change."""
     for message in (
@@ -80,5 +98,6 @@ def apply_patches() -> None:
     _allow_fairseq_checkpoints()
     _keep_matrices_under_fp16()
     _keep_the_last_batch()
+    _resume_with_the_same_batches()
     _hide_warnings_about_fairseq()
     _show_input_errors_plainly()
