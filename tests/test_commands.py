@@ -174,6 +174,13 @@ def test_evaluate_refuses(run, flags, cause):
     assert cause in call(ROOT / "evaluate.sh", run, *flags, ok=False)
 
 
+def test_a_language_code_that_does_not_fit_the_text_is_refused(sample_data, tmp_path):
+    flags = ["--src", "en", "--tgt", "cn", "--train", sample_data.parent / "train.tsv"]
+    message = call(ROOT / "preprocess.sh", *flags, "--out", tmp_path / "data", ok=False)
+    assert "looks like 'zh', not 'cn': check --tgt" in message
+    assert not (tmp_path / "data").exists()
+
+
 def test_list_and_user_dir_need_no_torch():
     code = "import sys; sys.modules['torch'] = None\n"
     code += "from fairseq_memfusion.cli.main import main; main()"

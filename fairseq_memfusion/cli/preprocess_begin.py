@@ -12,6 +12,8 @@ import sys
 from collections.abc import Mapping
 from pathlib import Path
 
+from fairseq_memfusion.errors import InputError
+from fairseq_memfusion.evaluation.scores import language_mismatch
 from fairseq_memfusion.text import folder, options
 from fairseq_memfusion.text.corpus import Corpus, read_corpus
 from fairseq_memfusion.text.dictionary import dictionary_path
@@ -33,6 +35,7 @@ def main(argv: list[str]) -> None:
         sys.stdout.reconfigure(errors="replace")  # the terminal may not know the corpus's script
     settings = options.settings_from(args)
     corpora = _read(args, settings.langs)
+    _check_languages(corpora["train"], settings, args.train[0])
     identity = fingerprint(corpora, settings)
     if not args.overwrite and folder.is_up_to_date(args.out, identity):
         print(f"{args.out} is up to date")
@@ -72,6 +75,14 @@ def _read(args: argparse.Namespace, langs: tuple[str, str]) -> dict[str, Corpus]
             if empty := [pair.line for pair in corpus.pairs if pair.has_empty_side()]:
                 print(f"{name}: kept {len(empty):,} with an empty side, first on line {empty[0]}")
     return corpora
+
+
+def _check_languages(train: Corpus, settings: Settings, path: Path) -> None:
+    """The code picks the segmenter and BLEU's tokenizer, so `cn` for Chinese would spoil both."""
+    sample = train.pairs[:: 1 + len(train.pairs) // 1000]
+    for side, (flag, lang) in enumerate(zip(("--src", "--tgt"), settings.langs, strict=True)):
+        if reason := language_mismatch([pair[:2][side] for pair in sample], lang):
+            raise InputError(f"{path}: {reason}: check {flag} and --columns")
 
 
 def _warn(train: Corpus, settings: Settings) -> None:
