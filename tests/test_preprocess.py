@@ -78,7 +78,7 @@ def begin(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     write_table(tmp_path / "train.tsv", TRAIN)
 
-    def begin(flags="", tgt="de"):
+    def begin(flags="", tgt="zh"):
         work = tmp_path / f"work{len(list(tmp_path.glob('work*')))}"
         work.mkdir()
         usual = f"--src en --tgt {tgt} --train train.tsv --out out"
@@ -184,14 +184,14 @@ def test_held_out_pairs_are_seeded_and_unseen(begin):
 def test_max_length_counts_words(begin):
     pairs = [("a  b   c", "x"), ("a b c d", "x"), ("a", "w x y z")]
     write_table(Path("train.tsv"), pairs)
-    data = begin("--max-length 3 --valid train.tsv --test train.tsv")
+    data = begin("--max-length 3 --valid train.tsv --test train.tsv", tgt="de")
     assert (raw_pairs(data, "train"), raw_pairs(data, "test")) == (pairs[:1], pairs)
 
 
 def test_whole_words_with_a_size_for_each_side(begin):
     from fairseq.data import Dictionary
 
-    data = begin("--words --vocab-size 16 24", tgt="zh")
+    data = begin("--words --vocab-size 16 24")
     en, zh = (Dictionary.load(str(data / f"dict.{lang}.txt")) for lang in ("en", "zh"))
     assert (len(en), len(zh)) == (16, 24)
     assert ("Relay" in en, "继电器" in zh, "继电器" in en) == (True, True, False)
@@ -201,7 +201,7 @@ def test_whole_words_with_a_size_for_each_side(begin):
 def test_separate_vocabularies(begin):
     pipeline = TextPipeline.load(begin("--separate-vocab --bpe-merges 5"))
     assert [len(codes) for codes in pipeline.codes.values()] == [6, 6]
-    assert pipeline.codes["en"] != pipeline.codes["de"]
+    assert pipeline.codes["en"] != pipeline.codes["zh"]
     assert "继" not in pipeline.dictionaries["en"]
 
 
@@ -219,7 +219,7 @@ def test_existing_codes_and_dictionaries_are_kept_as_they_are(begin, capsys):
     [
         ("--test long.tsv", r"long\.tsv, line 2: 1,024 pieces"),
         ("--max-length 1", "every pair"),
-        ("--columns en,fr", "must name en and de"),
+        ("--columns en,fr", "must name en and zh"),
         ("--tgt EN", "must differ"),
         ("--tgt ../de", "not a language code"),
         ("--words --bpe-merges 9", "no BPE"),
@@ -227,7 +227,7 @@ def test_existing_codes_and_dictionaries_are_kept_as_they_are(begin, capsys):
         ("--src-dict train.tsv", "needs the --bpe-codes"),
         ("--words --src-dict train.tsv", "line 1: expected a symbol"),
         ("--bpe-codes train.tsv", "line 1: subword-nmt codes"),
-        ("--user-dict train.tsv", "only Chinese"),
+        ("--tgt de --user-dict train.tsv", "only Chinese"),
         ("--out train.tsv/data", "not a folder"),
         ("--out .", "not empty"),
     ],
