@@ -11,7 +11,7 @@ from subword_nmt.apply_bpe import BPE
 from fairseq_memfusion.errors import InputError
 from fairseq_memfusion.text.dictionary import subword_dictionary
 from fairseq_memfusion.text.pipeline import TextPipeline
-from fairseq_memfusion.text.subwords import Subwords, learn_codes
+from fairseq_memfusion.text.subwords import Subwords, learn_codes, piece_text
 from fairseq_memfusion.text.words import WordCutter
 
 EXAMPLES = ["请在 Visual Studio Code 中打开", "12,480 kV·A", "R1/R2", "@@", "，。（）", ""]
@@ -68,6 +68,38 @@ def test_any_line_comes_back_exactly(any_pipeline, lang):
         assert any_pipeline.decode(pieces) == line
         assert pieces == " ".join(pieces.split()), "fairseq would split it elsewhere"
         assert not set(pieces.split()) & set(SYMBOLS)
+
+
+@pytest.mark.parametrize("lang", ["en", "zh-Hans"])
+def test_spans_point_at_each_pieces_text(any_pipeline, lang):
+    for line in FRAGMENTS + random_lines(6, 1000):
+        pieces, spans = any_pipeline.encode(line, lang).split(), any_pipeline.spans(line, lang)
+        assert spans == sorted(spans)
+        escape, covered = "", []
+        for piece, (start, end) in zip(pieces, spans, strict=True):
+            text = piece.removesuffix("@@")
+            if escape or text.startswith("␛"):
+                escape += text
+                if piece != text:
+                    continue
+                text, escape = chr(int(escape[1:], 16)), ""
+            else:
+                text = {"￭": "", "␣": " "}.get(piece, text)
+            assert line[start:end] == text
+            covered += range(start, end)
+        assert len(covered) == len(set(covered))
+        assert {c for i, c in enumerate(line) if i not in covered} <= {" "}
+
+
+def test_spans_with_a_dictionary_that_has_no_marks():
+    foreign = TextPipeline("en", "zh", dictionaries={"en": {"a": 1}, "zh": {"a": 1}})
+    assert foreign.spans("  a\n a ,b ", "en") == [(2, 3), (5, 6), (7, 8), (8, 9)]
+
+
+def test_piece_text():
+    for symbol in *SYMBOLS, "￭", "␣", "␛A0":
+        assert piece_text(symbol) == ("", False)
+    assert [*map(piece_text, ["re@@", "lay", "@@@"])] == [("re", True), ("lay", False), ("@", True)]
 
 
 def test_whatever_a_model_emits_is_one_line(pipeline):

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +15,8 @@ from fairseq_memfusion.text.dictionary import (
 )
 from fairseq_memfusion.text.languages import file_code
 from fairseq_memfusion.text.lines import read_lines, write_lines, write_text_atomically
-from fairseq_memfusion.text.subwords import Subwords, join_pieces
+from fairseq_memfusion.text.spacing import ESCAPE, GLUE, MARKS
+from fairseq_memfusion.text.subwords import CONTINUED, Subwords, join_pieces
 from fairseq_memfusion.text.words import WordCutter
 
 FORMAT_VERSION = 1
@@ -50,10 +51,36 @@ class TextPipeline:
 
     def encode(self, text: str, lang: str) -> str:
         """One line of text as pieces with spaces between them."""
+        return " ".join(self._subwords(lang).cut(self.words.cut(text, lang)))
+
+    def spans(self, text: str, lang: str) -> list[tuple[int, int]]:
+        """Where in `text` each piece of `encode` starts and ends.
+
+        The glue mark's span is empty, and every piece of an escape has its one character.
+        """
+        return [(start, end) for _, start, end in self.locate(text, lang)]
+
+    def locate(self, text: str, lang: str) -> Iterator[tuple[str, int, int]]:
+        """Each piece with its span."""
+        subwords = self._subwords(lang)
+        end = 0
+        for word in self.words.cut(text, lang):
+            pieces = subwords.cut([word])
+            while word not in MARKS and text[end] in " \n":  # a usual space has no mark
+                end += 1
+            if word in MARKS or word.startswith(ESCAPE):
+                start, end = end, end + (word != GLUE)
+                yield from ((piece, start, end) for piece in pieces)
+            else:
+                for piece in pieces:
+                    start, end = end, end + len(piece.removesuffix(CONTINUED))
+                    yield piece, start, end
+
+    def _subwords(self, lang: str) -> Subwords:
         subwords = self.subwords.get(file_code(lang))
         if subwords is None:
             raise InputError(f"the data is {self.source_lang}-{self.target_lang}, not {lang}")
-        return " ".join(subwords.cut(self.words.cut(text, lang)))
+        return subwords
 
     def decode(self, pieces: str) -> str:
         """Undo `encode`, for either language."""

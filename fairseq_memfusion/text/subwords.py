@@ -12,7 +12,7 @@ from subword_nmt import apply_bpe
 
 from fairseq_memfusion.errors import InputError
 from fairseq_memfusion.text.lines import read_lines
-from fairseq_memfusion.text.spacing import MARKS
+from fairseq_memfusion.text.spacing import ESCAPE, MARKS
 
 CONTINUED = "@@"
 UNKNOWN = "<unk>"
@@ -92,6 +92,17 @@ class Subwords:
 
 # Bounded, unlike subword-nmt's cache, since a translator may run for months.
 _cached_pieces = lru_cache(maxsize=200_000)(Subwords.pieces)
+
+
+def piece_text(symbol: str) -> tuple[str, bool]:
+    """A dictionary symbol's plain text, and whether its word continues after it.
+
+    fairseq's own symbols, spacing marks and pieces that start an escape have no text.
+    """
+    if symbol in MARKS or symbol == UNKNOWN or _SILENT.fullmatch(symbol):
+        return "", False
+    text = "" if symbol.startswith(ESCAPE) else symbol.removesuffix(CONTINUED)
+    return text, symbol.endswith(CONTINUED)
 
 
 def join_pieces(pieces: Iterable[str]) -> Iterator[str]:
