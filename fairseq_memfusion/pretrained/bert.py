@@ -16,7 +16,7 @@ from fairseq_memfusion.text.subwords import piece_text
 
 Window = tuple[int, ...]  # token ids from [CLS] to [SEP]
 
-_CPU_BATCH_TOKENS, _GPU_BATCH_TOKENS = 1024, 16384
+_CPU_BATCH_TOKENS, _GPU_BATCH_TOKENS = 384, 16384
 _SETTINGS_PROBE = "Café 中 A"  # its tokens show whether case and accents are kept
 
 
