@@ -15,6 +15,9 @@ import tempfile
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from fairseq_memfusion.models.config import flag
+from fairseq_memfusion.models.presets import ARCHITECTURES
+from fairseq_memfusion.models.recurrent_config import RecurrentConfig
 from fairseq_memfusion.models.transformer_config import TransformerConfig
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -30,13 +33,28 @@ class Contender:
     environment: dict[str, str] = field(default_factory=dict)
 
 
-CONTENDERS = {
-    "stock": Contender("transformer"),
-    "stock-tuned": Contender("transformer", ("--num-workers", "0"), KEEP_FREED_MEMORY),
-    "baseline": Contender("transformer_baseline"),
-    "memgru": Contender("transformer_memgru_cat"),
-    "baseline-fp32": Contender("transformer_baseline", ("--fp32",)),
-    "memgru-fp32": Contender("transformer_memgru_cat", ("--fp32",)),
+def _stock(arch: str, flags: str) -> dict[str, Contender]:
+    words = tuple(flags.split())
+    tuned = Contender(arch, (*words, "--num-workers", "0"), KEEP_FREED_MEMORY)
+    return {"stock": Contender(arch, words), "stock-tuned": tuned}
+
+
+SUITES = {
+    "transformer": {
+        **_stock("transformer", "--encoder-normalize-before --decoder-normalize-before"),
+        "baseline": Contender("transformer_baseline"),
+        "memgru": Contender("transformer_memgru_cat"),
+        "baseline-fp32": Contender("transformer_baseline", ("--fp32",)),
+        "memgru-fp32": Contender("transformer_memgru_cat", ("--fp32",)),
+    },
+    "lstm": {
+        **_stock("lstm", "--decoder-attention False"),
+        **{arch: Contender(arch) for arch in ("lstm_residual_sutskever", "lstm_seq2seq")},
+    },
+    "lstm-attention": {
+        **_stock("lstm", "--decoder-attention True"),
+        "lstm_attention": Contender("lstm_attention"),
+    },
 }
 
 
@@ -53,18 +71,20 @@ def command(contender: Contender, args: argparse.Namespace, run: Path) -> list[s
         f"--arch {contender.arch} --max-tokens {args.max_tokens} --dropout 0.1 --cpu "
         f"--max-update {INTERVALS * interval} --log-interval {interval} --log-format json "
         # With any other multiple, stock fairseq drops a batch and so shuffles differently.
-        "--required-batch-size-multiple 1 --disable-validation --no-save"
+        "--required-batch-size-multiple 1 --disable-validation --no-save --share-all-embeddings"
     ).split() + list(contender.flags)
-    if contender.arch != "transformer":
+    shape = (TransformerConfig if args.suite == "transformer" else RecurrentConfig).SIZES[args.size]
+    shared += [word for name, n in shape.items() for word in (flag(name), str(n))]
+    if contender.arch in ARCHITECTURES:
         return [str(ROOT / "train.sh"), args.data, str(run), "--size", args.size, *shared]
-    shape = [f"--{k.replace('_', '-')}={n}" for k, n in TransformerConfig.SIZES[args.size].items()]
+    if contender.arch == "lstm":
+        shared += ["--decoder-out-embed-dim", str(shape["decoder_embed_dim"])]
     recipe = shlex.split(
-        "--encoder-normalize-before --decoder-normalize-before --share-all-embeddings "
         "--optimizer adam --lr 0.0005 --clip-norm 1 "
         "--criterion label_smoothed_cross_entropy --label-smoothing 0.1"
     )
     stock = str(Path(sys.executable).with_name("fairseq-train"))
-    return [stock, args.data, "--save-dir", str(run), *shape, *recipe, *shared]
+    return [stock, args.data, "--save-dir", str(run), *recipe, *shared]
 
 
 def measure(contender: Contender, args: argparse.Namespace) -> Result:
@@ -80,7 +100,7 @@ def measure(contender: Contender, args: argparse.Namespace) -> Result:
         _, status, usage = os.wait4(process.pid, 0)  # its peak is that of its largest process
         if status:
             sys.exit(screen.read_text()[-2000:])
-        log = (screen if contender.arch == "transformer" else run / "train.log").read_text()
+        log = (run / "train.log" if contender.arch in ARCHITECTURES else screen).read_text()
     logged = [line.partition("| train_inner | ")[2] for line in log.splitlines()]
     timed = [json.loads(entry) for entry in logged if entry][1:]
     tokens = sum(float(entry["wpb"]) for entry in timed)
@@ -114,16 +134,20 @@ def report(results: dict[str, list[Result]]) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", help="a folder from preprocess.sh, with one dictionary")
+    parser.add_argument("--suite", choices=tuple(SUITES), default="transformer")
     parser.add_argument("--size", choices=tuple(UPDATES_AN_INTERVAL), default="tiny")
     parser.add_argument("--max-tokens", type=int, default=4096)
     parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--only", nargs="+", choices=tuple(CONTENDERS), default=list(CONTENDERS))
+    parser.add_argument("--only", nargs="+", metavar="NAME", help="some of the suite's contenders")
     args = parser.parse_args()
+    contenders = SUITES[args.suite]
+    if not set(args.only or ()) <= contenders.keys():
+        parser.error(f"--only takes some of {', '.join(contenders)}")
 
-    results: dict[str, list[Result]] = {name: [] for name in args.only}
+    results: dict[str, list[Result]] = {name: [] for name in args.only or contenders}
     for number in range(1, args.rounds + 1):
         for name, rounds in results.items():
-            rounds.append(measure(CONTENDERS[name], args))
+            rounds.append(measure(contenders[name], args))
             print(f"round {number}, {name}: {rounds[-1]}", file=sys.stderr, flush=True)
     if len({result.tokens for rounds in results.values() for result in rounds}) != 1:
         sys.exit("the contenders did not train on the same batches")

@@ -11,9 +11,11 @@ from toys import (
     FIRST_WORD,
     NORM_BEFORE,
     PAD,
+    annotate,
     batch,
     build,
     configuration,
+    logits,
     parse,
     ragged_batch,
     sentences,
@@ -30,18 +32,31 @@ VARIANTS = [
     ["transformer_memgru_cat", "--memory-bidirectional"],
     ["transformer_memgru_gate", "--share-all-embeddings", "--activation-fn", "gelu"],
     ["transformer_memgru_attn", *UNEVEN],
+    ["lstm_residual_sutskever", "--decoder-layers", "3", "--share-all-embeddings"],
+    [
+        "lstm_attention",
+        "--encoder-bidirectional",
+        "--reverse-source",
+        "--decoder-hidden-size",
+        "24",
+    ],
+    ["bigru_multichannel", "--encoder-layers", "1", "--tag-dim", "8"],
+    ["nseq2seq", "--source-bert", "made-up", "--kept-share", "0.4"],
+    ["nseq2seq", "--no-pruning-attention", "--max-relative-distance", "2"],
+    ["nseq2seq", "--no-relative-positions", "--no-candidate-box", "--context", "syntax"],
 ]
 CLOSE = {"atol": 1e-4, "rtol": 1e-4}
 
 
 @pytest.fixture
 def task():
-    return toy_task()
+    return toy_task(annotated=True)
 
 
 @pytest.fixture(params=VARIANTS, ids=" ".join)
 def model(request, task):
-    return build(task, *request.param)
+    box_off = ["--candidate-words", "0"] * (request.param[0] == "nseq2seq")
+    return build(task, *request.param, *box_off)
 
 
 @pytest.fixture(params=[True, False], ids=["training kernels", "inference kernels"])
@@ -78,14 +93,14 @@ def test_steps_equal_the_full_pass_while_beams_are_reordered(task, model):
         [4, 4, 4],
     ]
     rng = torch.Generator().manual_seed(0)
-    encoded, state = model.encoder(source), {}
+    encoded, state = model.encoder(source, **annotate(source)), {}
     tokens = torch.full((len(source), 1), task.target_dictionary.eos())
     for order in map(torch.tensor, orders):
         source, tokens = source[order], tokens[order]
         encoded = model.encoder.reorder_encoder_out(encoded, order)
         model.decoder.reorder_incremental_state_scripting(state, order)
         stepped = model.decoder(tokens, encoded, incremental_state=state)[0]
-        full = model(source, None, tokens)[0]
+        full = logits(model, source, tokens)
         assert_close(stepped[:, -1], full[:, -1], **CLOSE)
         assert_close(model.decoder(tokens, encoded)[0], full, **CLOSE)
         words = torch.randint(FIRST_WORD, FIRST_WORD + 20, (len(order), 1), generator=rng)
@@ -98,9 +113,9 @@ def test_a_sentence_scores_the_same_alone_and_padded(task, model, left, either_k
     inputs = sample["net_input"]
     together = model(**inputs)[0]
     rows = zip(inputs["src_tokens"], inputs["prev_output_tokens"], together, strict=True)
-    for source, previous, logits in rows:
-        alone = model(source[source != PAD][None], None, previous[previous != PAD][None])[0]
-        assert_close(logits[previous != PAD], alone[0], **CLOSE)
+    for source, previous, padded in rows:
+        alone = logits(model, source[source != PAD][None], previous[previous != PAD][None])
+        assert_close(padded[previous != PAD], alone[0], **CLOSE)
 
 
 def test_every_parameter_gets_a_gradient(task, model):
@@ -128,7 +143,8 @@ def test_half_precision_stays_finite_and_near(task, model, precision):
 
 @pytest.mark.parametrize("arch", ARCHITECTURES)
 def test_it_learns_to_reverse_and_its_checkpoint_reloads(arch, tmp_path):
-    updates, task = 200, toy_task(words=8)
+    # A model that reads backwards must hold the whole sentence before it can give the last word.
+    updates, task = 400 if "sutskever" in arch else 200, toy_task(words=8, annotated=True)
     flags = ["--criterion", "memfusion_cross_entropy", "--optimizer", "muon", "--lr", "0.01"]
     flags += ["--lr-scheduler", "warmup_hold_decay", "--warmup-updates", "10"]
     cfg = configuration(arch, *flags, "--max-update", str(updates))

@@ -10,10 +10,10 @@ from torch.testing import assert_close
 from fairseq_memfusion.layers import linear as products
 from fairseq_memfusion.layers.dot_product import attend
 from fairseq_memfusion.layers.dropout import Dropout
-from fairseq_memfusion.layers.gru import GRU
 from fairseq_memfusion.layers.layout import Layout
 from fairseq_memfusion.layers.loss import smoothed_cross_entropy
 from fairseq_memfusion.layers.muon import Muon
+from fairseq_memfusion.layers.recurrent import GRU
 
 
 @pytest.fixture(autouse=True)

@@ -10,7 +10,7 @@ from fairseq_memfusion.errors import InputError
 from fairseq_memfusion.evaluation.scores import bleu_tokenizer
 from fairseq_memfusion.runs.data import DataFolder
 from fairseq_memfusion.runs.flags import Flags, as_arguments, names
-from fairseq_memfusion.runs.recipes import SEARCH
+from fairseq_memfusion.runs.recipes import RECIPES, SEARCH
 from fairseq_memfusion.runs.record import RunRecord
 from fairseq_memfusion.runs.request import LAST_CHECKPOINT
 
@@ -33,8 +33,25 @@ def _parser() -> argparse.ArgumentParser:
     add("run", type=Path, metavar="RUN", help="a folder from train.sh")
     add("--split", "--gen-subset", default="test", help="test (the default), valid or train")
     add("--data", type=Path, help="the data folder, if it has moved since training")
+    add = parser.add_mutually_exclusive_group().add_argument
     add("--path", help="checkpoints, joined by colons; default: RUN/checkpoint_best.pt")
+    add(
+        "--ensemble",
+        nargs="+",
+        type=Path,
+        default=[],
+        metavar="RUN",
+        help="translate together with these runs, into RUN/SPLIT.ensemble.hyp",
+    )
     return parser
+
+
+def _best_checkpoint(run: Path) -> str:
+    best, last = run / "checkpoint_best.pt", run / LAST_CHECKPOINT
+    if not best.exists() and last.exists():
+        print(f"{run} has no best checkpoint, so its last is scored")
+        return str(last)
+    return str(best)
 
 
 def main(argv: list[str]) -> None:
@@ -47,10 +64,7 @@ def main(argv: list[str]) -> None:
     data = DataFolder(args.data or Path(record.data))
     source, target = data.direction(record.source_lang, record.target_lang)
     references = data.raw_path(args.split, str(target))
-    checkpoints = args.path or str(args.run / "checkpoint_best.pt")
-    if not (args.path or Path(checkpoints).exists()) and (args.run / LAST_CHECKPOINT).exists():
-        print(f"{args.run} has no best checkpoint, so its last is scored")
-        checkpoints = str(args.run / LAST_CHECKPOINT)
+    checkpoints = args.path or ":".join(map(_best_checkpoint, [args.run, *args.ensemble]))
     for checkpoint in checkpoints.split(":"):
         if not Path(checkpoint).is_file():
             raise InputError(f"{checkpoint}: no such checkpoint")
@@ -66,8 +80,10 @@ def main(argv: list[str]) -> None:
         "--num-workers": 0,
         **{"--" + name.replace("_", "-"): value for name, value in SEARCH.items()},
     }
+    if beam := RECIPES[record.recipe].beam:
+        flags["--beam"] = beam
     generate = shlex.join(["fairseq-generate", str(data.path), *as_arguments(flags), *user_flags])
-    output = args.run / f"{args.split}.hyp"
+    output = args.run / f"{args.split}{'.ensemble' * bool(args.ensemble)}.hyp"
     tokenized = bool(data.pipeline and data.pipeline.tokenized)
     score = ["sacrebleu", str(references), "--input", str(output), "--metrics", "bleu", "chrf"]
     score += ["--tokenize", bleu_tokenizer(str(target), tokenized)]

@@ -1,12 +1,12 @@
 """Multi-head attention. One code path serves a whole sentence and a single decoding step."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import torch
 from torch import Tensor, nn
 
-from fairseq_memfusion.layers.dot_product import attend
+from fairseq_memfusion.layers.dot_product import attend, masked_softmax
 from fairseq_memfusion.layers.layout import Layout
 from fairseq_memfusion.layers.linear import Linear
 
@@ -20,8 +20,26 @@ class Keys:
     visible: Tensor | None = None  # [batch, 1, 1 or queries, length]; None is all of them
 
     def select(self, index: Tensor) -> "Keys":
-        visible = None if self.visible is None else self.visible.index_select(0, index)
-        return Keys(self.key.index_select(0, index), self.value.index_select(0, index), visible)
+        parts = {name: x.index_select(0, index) for name, x in vars(self).items() if x is not None}
+        return replace(self, **parts)
+
+
+@dataclass
+class Beams:
+    """Source keys are kept once for each sentence, and shared by its consecutive hypotheses."""
+
+    sentences: int
+    width: int = 1
+
+    def reorder(self, order: Tensor) -> Tensor | None:
+        """The rows of the source keys that the reordered hypotheses need. None is no change."""
+        wanted = order // self.width
+        kept, runs = wanted.unique_consecutive(return_counts=True)
+        if runs.min() != runs.max():
+            kept = wanted
+        present = torch.arange(self.sentences, device=order.device)
+        self.sentences, self.width = len(kept), len(order) // len(kept)
+        return None if torch.equal(kept, present) else kept
 
 
 @dataclass
@@ -63,7 +81,9 @@ class _Attention(nn.Module):
 
     def _attend(self, query: Tensor, keys: Keys, layout: Layout) -> Tensor:
         dropout = self.dropout if self.training else 0.0
-        read = attend(query, keys.key, keys.value, keys.visible, dropout)
+        return self._join(attend(query, keys.key, keys.value, keys.visible, dropout), layout)
+
+    def _join(self, read: Tensor, layout: Layout) -> Tensor:
         return self.out(layout.pack(read.transpose(1, 2).reshape(*layout.mask.shape, -1)))
 
 
@@ -86,6 +106,31 @@ class SelfAttention(_Attention):
         if history is None:
             return self._attend(query, Keys(key, value, layout.visible()), layout)
         return self._attend(query, history.extend(self, Keys(key, value)), layout)
+
+
+class RelativeSelfAttention(SelfAttention):
+    """Shaw et al. (2018). With d = clip(j - i, ±reach), and tables that the heads share:
+
+    e_ij = q_i (k_j + K[d]) / sqrt(head_dim)        z_i = sum_j softmax(e_i)_j (v_j + V[d])
+    """
+
+    def __init__(self, dim: int, heads: int, reach: int) -> None:
+        super().__init__(dim, heads, dropout=0.0)
+        self.reach = reach
+        self.relative_keys = nn.Embedding(2 * reach + 1, self.head_dim)
+        self.relative_values = nn.Embedding(2 * reach + 1, self.head_dim)
+
+    def _attend(self, query: Tensor, keys: Keys, layout: Layout) -> Tensor:
+        assert keys.visible is not None
+        places = torch.arange(query.size(2), device=query.device)
+        distance = (places - places[:, None]).clamp_(-self.reach, self.reach) + self.reach
+        distance = distance.expand(*query.shape[:2], -1, -1)  # [batch, heads, i, j]
+        query = query * self.head_dim**-0.5
+        by_distance = query @ self.relative_keys.weight.T
+        scores = query @ keys.key.mT + by_distance.gather(3, distance)
+        weights = masked_softmax(scores, keys.visible)
+        shares = torch.zeros_like(by_distance).scatter_add_(3, distance, weights)
+        return self._join(weights @ keys.value + shares @ self.relative_values.weight, layout)
 
 
 class CrossAttention(_Attention):

@@ -65,6 +65,11 @@ class _SentenceAttention(torch.autograd.Function):
         )
 
 
+def masked_softmax(scores: Tensor, visible: Tensor) -> Tensor:
+    """Over the last axis, of which `visible` leaves at least one."""
+    return torch.where(visible, scores, -math.inf).softmax(-1).to(scores.dtype)
+
+
 def attend(
     query: Tensor, key: Tensor, value: Tensor, visible: Tensor | None, dropout: float
 ) -> Tensor:

@@ -5,6 +5,7 @@ from torch import Tensor, nn
 
 from fairseq_memfusion.layers.attention import History
 from fairseq_memfusion.layers.blocks import CrossAttentionBlock, Shape
+from fairseq_memfusion.layers.gate import Gate
 from fairseq_memfusion.layers.layout import Layout
 from fairseq_memfusion.layers.linear import Linear
 
@@ -44,10 +45,10 @@ class GateFusion(Fusion):
 
     def __init__(self, shape: Shape) -> None:
         super().__init__(shape)
-        self.gate = Linear(2 * shape.dim, shape.dim)
+        self.gate = Gate(shape.dim)
 
     def forward(self, g: Tensor, m: Tensor, layout: Layout, history: History) -> Tensor:
-        return torch.lerp(m, g, self.gate(torch.cat([g, m], dim=1)).sigmoid())
+        return self.gate.blend(g, m)
 
 
 class AttentionFusion(Fusion):

@@ -1,4 +1,4 @@
-"""A GRU over rows that never reads padding, wherever in the grid that is.
+"""The steps of a GRU on a CPU, where torch has no fused kernel.
 
 r = sigmoid(W_r x + b_r + U_r h + c_r)      n = tanh(W_n x + b_n + r (U_n h + c_n))
 z = sigmoid(W_z x + b_z + U_z h + c_z)      h' = (1 - z) n + z h
@@ -10,7 +10,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from fairseq_memfusion.layers.layout import Layout, move_rows
+from fairseq_memfusion.layers.layout import Layout
 from fairseq_memfusion.layers.linear import linear, product, round_up_rows, weight_gradient
 
 # Multiply-adds below which a step's product is quickest as it is: in place, with no cast.
@@ -48,14 +48,18 @@ def _slopes(gates: Tensor, n: Tensor, before: Tensor) -> tuple[Tensor, Tensor, T
 
 
 class _Recurrence(torch.autograd.Function):
-    """The steps of a GRU on a CPU, where torch has no fused kernel.
-
-    Autograd would record dozens of small operations a step. This takes about ten, and does all
-    the work that no step waits for in one go.
-    """
+    """Autograd would record dozens of small operations a step. This takes about ten, and does
+    all the work that no step waits for in one go."""
 
     @staticmethod
-    def forward(ctx: Any, inputs: Tensor, weight: Tensor, new_bias: Tensor) -> Tensor:
+    def forward(
+        ctx: Any,
+        inputs: Tensor,
+        weight: Tensor,
+        new_bias: Tensor,
+        start: Tensor | None,
+        learn: bool,
+    ) -> Tensor:
         """W x + b + (c_r, c_z, 0) as [steps, batch, 3 dim], U, c_n -> [steps, batch, dim]."""
         steps, batch, dim = *inputs.shape[:2], weight.size(1)
         exact = torch.promote_types(inputs.dtype, torch.float32)
@@ -66,55 +70,46 @@ class _Recurrence(torch.autograd.Function):
         both[...], gates[..., 2 * dim :] = inputs[..., : 2 * dim], new_bias
         states = gates.new_empty(steps + 1, batch, dim)
         h = states.unbind()
-        h[0].zero_()
+        ctx.has_start = start is not None
+        h[0][...] = 0 if start is None else start
         each_step = zip(gates, both, *gates.chunk(3, dim=2), news, strict=True)
         for t, (gate, rz, r, z, recalled, n) in enumerate(each_step):
-            if t:
+            if t or ctx.has_start:
                 _add_product(gate, h[t], weight, ctx.small)
             rz.sigmoid_()
             torch.lerp(n.addcmul_(r, recalled).tanh_(), h[t], z, out=h[t + 1])
-        if any(ctx.needs_input_grad):  # now, while the gates are still in the cache
+        if learn:  # now, while the gates are still in the cache
             before = _rounded_up(states[:-1], ctx.fast)
             ctx.save_for_backward(*_slopes(gates, news, states[:-1]), before, weight)
         return states[1:].to(ctx.fast)
 
     @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         slopes, by_n, z, before, weight = ctx.saved_tensors
         steps, batch, dim = grad.shape
         grad = grad.to(slopes.dtype, memory_format=torch.contiguous_format, copy=True)
+        grad_start = torch.zeros_like(grad[0]) if ctx.has_start else None
         grad_h, back = grad.unbind(), weight.T.contiguous()
         each_step = zip(slopes, slopes.flatten(2), grad[:, :, None], z, strict=True)
         for t, (slope, grad_gate, grad_now, kept) in reversed(list(enumerate(each_step))):
             slope *= grad_now
-            if t:
-                _add_product(grad_h[t - 1].addcmul_(grad_h[t], kept), grad_gate, back, ctx.small)
+            if (earlier := grad_h[t - 1] if t else grad_start) is not None:
+                _add_product(earlier.addcmul_(grad_h[t], kept), grad_gate, back, ctx.small)
 
         grad_gates = _rounded_up(slopes, ctx.fast)
         grad_weight = weight_gradient(grad_gates, before)
         grad_inputs = grad_gates[: steps * batch].view(steps, batch, 3 * dim)
         grad_inputs[..., 2 * dim :] = grad.mul_(by_n)  # W_n x is not behind the reset gate
-        return grad_inputs, grad_weight, slopes[:, :, 2].sum((0, 1))
+        return grad_inputs, grad_weight, slopes[:, :, 2].sum((0, 1)), grad_start, None
 
 
-class GRU(nn.Module):
-    """One direction of one layer."""
-
-    def __init__(self, in_dim: int, dim: int, reverse: bool = False) -> None:
-        super().__init__()
-        self.cell = nn.GRU(in_dim, dim)
-        self.reverse = reverse
-
-    def forward(self, x: Tensor, layout: Layout) -> Tensor:
-        """[rows, in_dim] -> [rows, dim]."""
-        there, back = layout.by_step(self.reverse)
-        shape = layout.mask.T.shape
-        if x.is_cpu:
-            input_weight, weight, input_bias, bias = self.cell.parameters()
-            dim = weight.size(1)
-            inputs = linear(x, input_weight, input_bias + F.pad(bias[: 2 * dim], (0, dim)))
-            inputs = move_rows(inputs, there, back).unflatten(0, shape)
-            states = _Recurrence.apply(inputs, weight, bias[2 * dim :])
-        else:
-            states = self.cell(move_rows(x, there, back).unflatten(0, shape))[0].to(x.dtype)
-        return move_rows(states.flatten(0, 1), back, there)
+def gru_over_rows(
+    cell: nn.RNNBase, x: Tensor, layout: Layout, reverse: bool, start: Tensor | None
+) -> Tensor:
+    """[rows, in_dim] -> [rows, dim], with the weights of `cell`."""
+    input_weight, weight, input_bias, bias = cell.parameters()
+    dim = weight.size(1)
+    inputs = linear(x, input_weight, input_bias + F.pad(bias[: 2 * dim], (0, dim)))
+    steps = layout.to_steps(inputs, reverse)
+    states = _Recurrence.apply(steps, weight, bias[2 * dim :], start, torch.is_grad_enabled())
+    return layout.from_steps(states, reverse)

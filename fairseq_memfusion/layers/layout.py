@@ -48,7 +48,7 @@ class Layout:
     def __init__(self, mask: Tensor, packed: bool = True) -> None:
         self.mask = mask  # [batch, length], true at tokens
         self._moves: tuple[Selection, Selection] | None = None  # to rows, to the grid
-        self._by_step: dict[bool, tuple[Selection, Selection]] = {}
+        self._by_step: dict[tuple[bool, bool], tuple[Selection, Selection]] = {}
         # On a GPU, counting the tokens would stall the host, so there every cell is a row.
         if packed and mask.is_cpu:
             is_token = mask.flatten()
@@ -71,14 +71,15 @@ class Layout:
         cells = move_rows(rows, *reversed(self._moves)) if self._moves else rows
         return cells.unflatten(0, self.mask.shape)
 
-    def by_step(self, reverse: bool) -> tuple[Selection, Selection]:
-        """From rows to [length batch] in reading order, with all padding last, and back."""
-        if reverse not in self._by_step:
+    def by_step(self, reverse: bool, padding_first: bool = False) -> tuple[Selection, Selection]:
+        """From rows to [length batch] in reading order, with all padding at one end, and back."""
+        if (reverse, padding_first) not in self._by_step:
             mask = self.mask
             cells = torch.arange(mask.numel(), device=mask.device).view(mask.shape)
             if reverse:
                 cells, mask = cells.flip(1), mask.flip(1)
-            order = cells.gather(1, torch.argsort(~mask, dim=1, stable=True)).T.flatten()
+            later = mask if padding_first else ~mask
+            order = cells.gather(1, torch.argsort(later, dim=1, stable=True)).T.flatten()
             place = torch.argsort(order)
             moves = Selection(order), Selection(place)
             if self._moves:
@@ -87,8 +88,24 @@ class Layout:
                     Selection(to_grid.index[order], place[to_grid.blank]),
                     Selection(place[to_rows.index], to_rows.blank),
                 )
-            self._by_step[reverse] = moves
-        return self._by_step[reverse]
+            self._by_step[reverse, padding_first] = moves
+        return self._by_step[reverse, padding_first]
+
+    def to_steps(self, rows: Tensor, reverse: bool = False, padding_first: bool = False) -> Tensor:
+        """[rows, ...] -> [length, batch, ...]."""
+        there, back = self.by_step(reverse, padding_first)
+        return move_rows(rows, there, back).unflatten(0, self.mask.T.shape)
+
+    def from_steps(
+        self, steps: Tensor, reverse: bool = False, padding_first: bool = False
+    ) -> Tensor:
+        there, back = self.by_step(reverse, padding_first)
+        return move_rows(steps.flatten(0, 1), back, there)
+
+    def last(self, rows: Tensor, reverse: bool = False) -> Tensor:
+        """[rows, ...] -> [batch, ...]: the row of the token that each sentence's reader ends on."""
+        read = self.by_step(reverse)[0].index.view(self.mask.T.shape)
+        return rows.index_select(0, read.gather(0, self.mask.sum(1)[None] - 1)[0])
 
     def positions(self) -> Tensor:
         """[rows]: each token's place in its sentence, from 0."""
@@ -102,6 +119,11 @@ class Layout:
         steps = torch.arange(self.mask.size(1), device=self.mask.device)
         # Left padding sees itself, so that no softmax is over nothing.
         return (visible & (steps[:, None] > steps)) | (steps[:, None] == steps)
+
+
+def share_of(mask: Tensor, share: float) -> Tensor:
+    """[batch, 1]: that share of each sentence's tokens, rounded up."""
+    return (mask.sum(1, keepdim=True) * share - 1e-4).ceil().clamp(min=1)
 
 
 @dataclass(frozen=True)

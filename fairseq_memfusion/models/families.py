@@ -5,8 +5,11 @@ from dataclasses import dataclass, fields
 from typing import Any
 
 from fairseq_memfusion.errors import InputError
+from fairseq_memfusion.models.config import flag
 from fairseq_memfusion.models.network import Network, Vocabularies
 from fairseq_memfusion.models.presets import ARCHITECTURES
+from fairseq_memfusion.models.recurrent import Recurrent
+from fairseq_memfusion.models.recurrent_config import RecurrentConfig
 from fairseq_memfusion.models.transformer import Transformer
 from fairseq_memfusion.models.transformer_config import TransformerConfig
 
@@ -19,7 +22,10 @@ class Family:
     network: Callable[[Any, Vocabularies], Network]
 
 
-FAMILIES = {"transformer": Family(TransformerConfig, Transformer)}
+FAMILIES = {
+    "transformer": Family(TransformerConfig, Transformer),
+    "recurrent": Family(RecurrentConfig, Recurrent),
+}
 
 
 def config_class(arch: str) -> Any:
@@ -33,7 +39,7 @@ def configure(arch: str, size: str = DEFAULT_SIZE, **settings: Any) -> Any:
     for option in fields(config):
         if option.metadata["choices"] and option.name in settings:
             _check_choice(option.name, settings[option.name], option.metadata["choices"])
-    return config(**(config.SIZES[size] | preset.settings | settings))
+    return config(**((config.SIZES | preset.sizes)[size] | preset.settings | settings))
 
 
 def build_network(arch: str, config: Any, vocabularies: Vocabularies) -> Network:
@@ -42,5 +48,4 @@ def build_network(arch: str, config: Any, vocabularies: Vocabularies) -> Network
 
 def _check_choice(name: str, value: str, choices: tuple[str, ...]) -> None:
     if value not in choices:
-        flag = name.replace("_", "-")
-        raise InputError(f"--{flag} is {value!r}, and must be one of {', '.join(choices)}")
+        raise InputError(f"{flag(name)} is {value!r}, and must be one of {', '.join(choices)}")

@@ -1,6 +1,6 @@
 """The interface that every network offers: encode, score a whole target, take one step."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, Protocol
 
 from torch import Tensor, nn
@@ -10,16 +10,22 @@ from fairseq_memfusion.layers.linear import linear
 from fairseq_memfusion.layers.loss import smoothed_cross_entropy
 
 
-def option(default: Any, help: str, choices: tuple[str, ...] | None = None) -> Any:
-    """A setting of a network. It becomes a fairseq flag and a Hydra key of the same name."""
-    return field(default=default, metadata={"help": help, "choices": choices})
-
-
 @dataclass(frozen=True)
 class Vocabularies:
     source_size: int
     target_size: int
     pad: int
+    eos: int
+    tags: int = 0  # parts of speech
+    vector_dim: int = 0  # of the source's contextual vectors
+
+
+@dataclass(frozen=True)
+class Annotations:
+    """What is known of each source token besides its id, padded as the tokens are."""
+
+    analysis: Tensor | None = None  # [batch, length, 3]: tag, word and head; see text/analysis.py
+    vectors: Tensor | None = None  # [batch, length, vector_dim]
 
 
 @dataclass(frozen=True)
@@ -37,6 +43,7 @@ class State(Protocol):
 
     wants_attention: bool
     attention: Tensor | None  # [hypotheses, source length], of the last step
+    words: Tensor | None  # [hypotheses, few], where the last step scored only these
 
     def reorder(self, order: Tensor) -> None:
         """Make hypothesis i what hypothesis order[i] was. Any may be repeated or left out."""
@@ -47,12 +54,13 @@ class Network(nn.Module):
 
     output_weight: Tensor  # [target vocabulary, dim]
     needs_document_counts = False
+    has_validation_counts = False
 
     def __init__(self, vocabularies: Vocabularies) -> None:
         super().__init__()
         self.pad = vocabularies.pad
 
-    def encode(self, source: Tensor) -> Encoded:
+    def encode(self, source: Tensor, annotations: Annotations) -> Encoded:
         raise NotImplementedError
 
     def features(self, previous: Tensor, layout: Layout, encoded: Encoded) -> Tensor:
@@ -64,8 +72,19 @@ class Network(nn.Module):
         raise NotImplementedError
 
     def step(self, tokens: Tensor, state: Any) -> Tensor:
-        """Each hypothesis's last token -> logits [hypotheses, vocabulary]. Advances the state."""
+        """Each hypothesis's last token -> logits of every word, or of the state's `words`."""
         raise NotImplementedError
+
+    def side_outputs(self, previous: Tensor, features: Tensor) -> list[tuple[Tensor, Tensor]]:
+        """The features and weights of further output layers that learn the same targets."""
+        return []
+
+    def validation_counts(self, previous: Tensor, encoded: Encoded) -> dict[str, Tensor]:
+        """Named counts of target positions, to be reported as percentages."""
+        raise NotImplementedError
+
+    def load_pretrained(self, target_symbols: list[str]) -> None:
+        """Called on a network that is about to be trained, and not on one that is loaded."""
 
     def set_document_counts(self, counts: Tensor) -> None:
         """Take the number of training sentences that each source token occurs in."""
@@ -77,17 +96,34 @@ class Network(nn.Module):
         outer = {id(table) for table in (*tables, self.output_weight)}
         return [p for p in self.parameters() if p.ndim == 2 and id(p) not in outer]
 
-    def logits(self, previous: Tensor, encoded: Encoded) -> Tensor:
-        """[batch, length, vocabulary]."""
+    def logits(self, previous: Tensor, encoded: Encoded) -> list[Tensor]:
+        """[batch, length, vocabulary]. In training, those of the side outputs follow."""
         layout = Layout(previous != self.pad)
-        features = layout.unpack(self.features(previous, layout, encoded))
-        return linear(features.flatten(0, 1), self.output_weight).unflatten(0, previous.shape)
+        return [
+            linear(layout.unpack(features).flatten(0, 1), weight).unflatten(0, previous.shape)
+            for features, weight in self._outputs(previous, layout, encoded)
+        ]
 
     def loss(
         self, previous: Tensor, encoded: Encoded, target: Tensor, smoothing: float
     ) -> tuple[Tensor, Tensor]:
         """The summed label-smoothed loss and negative log-likelihood, without the full logits."""
         layout = Layout(previous != self.pad)
-        features = self.features(previous, layout, encoded)
         target, counted = layout.pack(target), layout.pack(target != self.pad)
-        return smoothed_cross_entropy(features, self.output_weight, target, counted, smoothing)
+        (loss, nll), *sides = (
+            smoothed_cross_entropy(features, weight, target, counted, smoothing)
+            for features, weight in self._outputs(previous, layout, encoded)
+        )
+        return with_gradients_of(loss, [side for side, _ in sides]), nll
+
+    def _outputs(
+        self, previous: Tensor, layout: Layout, encoded: Encoded
+    ) -> list[tuple[Tensor, Tensor]]:
+        features = self.features(previous, layout, encoded)
+        sides = self.side_outputs(layout.pack(previous), features) if self.training else []
+        return [(features, self.output_weight), *sides]
+
+
+def with_gradients_of(value: Tensor, others: list[Tensor]) -> Tensor:
+    """The same value. Whatever gradient it gets, the others get too."""
+    return sum((other - other.detach() for other in others), value)

@@ -4,9 +4,9 @@ import torch
 from torch import Tensor, nn
 
 from fairseq_memfusion.layers.blocks import EncoderLayer, SelfAttentionBlock, Shape
-from fairseq_memfusion.layers.gru import GRU
 from fairseq_memfusion.layers.layer_fusion import LayerWeightedSum
-from fairseq_memfusion.layers.layout import Layout, Memory
+from fairseq_memfusion.layers.layout import Layout, Memory, share_of
+from fairseq_memfusion.layers.recurrent import GRU
 
 
 class SecondMemory(nn.Module):
@@ -74,8 +74,7 @@ class KeyWordMemory(SecondMemory):
         """[batch, length]: true at each sentence's rarest tokens. Of equals, the earlier wins."""
         counts = self.document_counts[source].masked_fill(~mask, torch.iinfo(torch.long).max)
         ranks = counts.argsort(dim=1, stable=True).argsort(dim=1)
-        wanted = (mask.sum(1, keepdim=True) * self.share - 1e-4).ceil().clamp(min=1)
-        return ranks < wanted
+        return ranks < share_of(mask, self.share)
 
     def forward(self, source: Tensor, embedded: Memory, layer_outputs: list[Tensor]) -> Memory:
         layout = Layout(self.key_words(source, embedded.layout.mask))

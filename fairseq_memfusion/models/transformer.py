@@ -5,25 +5,26 @@ from dataclasses import dataclass, field
 import torch
 from torch import Tensor, nn
 
-from fairseq_memfusion.layers.attention import History, Keys
+from fairseq_memfusion.layers.attention import Beams, History, Keys
 from fairseq_memfusion.layers.blocks import (
     CrossAttentionBlock,
     EncoderLayer,
     FeedForwardBlock,
     SelfAttentionBlock,
 )
-from fairseq_memfusion.layers.embedding import InputEmbedding, embedding_table
+from fairseq_memfusion.layers.embedding import InputEmbedding
 from fairseq_memfusion.layers.fusion import FUSIONS
 from fairseq_memfusion.layers.layer_fusion import LAYER_FUSIONS
 from fairseq_memfusion.layers.layout import Layout, Memory
 from fairseq_memfusion.layers.linear import linear
-from fairseq_memfusion.models.network import Encoded, Network, Vocabularies
+from fairseq_memfusion.models.network import Annotations, Encoded, Network, Vocabularies
 from fairseq_memfusion.models.second_memory import (
     GRUMemory,
     KeyWordMemory,
     LayerMemory,
     SecondMemory,
 )
+from fairseq_memfusion.models.tables import embedding_tables, output_weight
 from fairseq_memfusion.models.transformer_config import TransformerConfig
 
 
@@ -32,21 +33,16 @@ class TransformerState:
     """Source keys are kept once for each sentence, and the history once for each hypothesis."""
 
     source_keys: list[list[Keys]]  # by layer, then by memory
+    beams: Beams
     history: History = field(default_factory=History)
-    beams: int = 1  # consecutive hypotheses that share a row of the source keys
     steps: int = 0
     wants_attention: bool = False
     attention: Tensor | None = None
+    words: Tensor | None = None
 
     def reorder(self, order: Tensor) -> None:
         self.history.reorder(order)
-        wanted = order // self.beams
-        sentences, runs = wanted.unique_consecutive(return_counts=True)
-        if runs.min() != runs.max():
-            sentences = wanted
-        self.beams = len(order) // len(sentences)
-        present = torch.arange(len(self.source_keys[0][0].key), device=order.device)
-        if not torch.equal(sentences, present):
+        if (sentences := self.beams.reorder(order)) is not None:
             self.source_keys = [[k.select(sentences) for k in keys] for keys in self.source_keys]
 
 
@@ -132,22 +128,16 @@ class Decoder(nn.Module):
 class Transformer(Network):
     def __init__(self, config: TransformerConfig, vocabularies: Vocabularies) -> None:
         super().__init__(vocabularies)
-        target = embedding_table(vocabularies.target_size, config.decoder_embed_dim, self.pad)
-        source = target
-        if not config.share_all_embeddings:
-            source = embedding_table(vocabularies.source_size, config.encoder_embed_dim, self.pad)
+        source, target = embedding_tables(config, vocabularies)
         self.encoder = Encoder(config, source)
         self.decoder = Decoder(config, target)
-        self.output_weight = target.weight
-        if not (config.share_all_embeddings or config.share_decoder_input_output_embed):
-            scale = config.decoder_embed_dim**-0.5
-            self.output_weight = nn.Parameter(torch.randn_like(target.weight) * scale)
+        self.output_weight = output_weight(config, target, config.decoder_embed_dim)
         self.needs_document_counts = config.memory == "keywords"
 
     def set_document_counts(self, counts: Tensor) -> None:
         self.encoder.get_buffer("memory.document_counts").copy_(counts)
 
-    def encode(self, source: Tensor) -> Encoded:
+    def encode(self, source: Tensor, annotations: Annotations) -> Encoded:
         return self.encoder(source, Layout(source != self.pad))
 
     def features(self, previous: Tensor, layout: Layout, encoded: Encoded) -> Tensor:
@@ -157,7 +147,8 @@ class Transformer(Network):
 
     def start(self, encoded: Encoded) -> TransformerState:
         layers = (layer for layer in self.decoder.layers if isinstance(layer, DecoderLayer))
-        return TransformerState([layer.source_keys(encoded) for layer in layers])
+        keys = [layer.source_keys(encoded) for layer in layers]
+        return TransformerState(keys, Beams(len(keys[0][0].key)))
 
     def step(self, tokens: Tensor, state: TransformerState) -> Tensor:
         tokens = tokens[:, None]

@@ -7,7 +7,7 @@ from fairseq_memfusion.errors import InputError
 from fairseq_memfusion.layers.blocks import ACTIVATIONS, Shape
 from fairseq_memfusion.layers.fusion import FUSIONS
 from fairseq_memfusion.layers.layer_fusion import LAYER_FUSIONS
-from fairseq_memfusion.models.network import option
+from fairseq_memfusion.models.config import NetworkConfig, option
 
 
 def _size(layers: int, dim: int, ffn_dim: int, heads: int) -> dict[str, Any]:
@@ -16,7 +16,7 @@ def _size(layers: int, dim: int, ffn_dim: int, heads: int) -> dict[str, Any]:
 
 
 @dataclass
-class TransformerConfig:
+class TransformerConfig(NetworkConfig):
     SIZES: ClassVar[dict[str, dict[str, Any]]] = {
         "tiny": _size(4, 128, 256, 4),
         "small": _size(6, 256, 1024, 4),
@@ -24,12 +24,10 @@ class TransformerConfig:
     }
 
     encoder_layers: int = option(6, "number of encoder layers")
-    encoder_embed_dim: int = option(512, "width of the encoder")
     encoder_ffn_embed_dim: int = option(2048, "width of the encoder's feed-forward blocks")
     encoder_attention_heads: int = option(8, "number of encoder attention heads")
     encoder_normalize_before: bool = option(False, "normalise before each encoder block")
     decoder_layers: int = option(6, "number of decoder layers")
-    decoder_embed_dim: int = option(512, "width of the decoder")
     decoder_ffn_embed_dim: int = option(2048, "width of the decoder's feed-forward blocks")
     decoder_attention_heads: int = option(8, "number of decoder attention heads")
     decoder_normalize_before: bool = option(False, "normalise before each decoder block")
@@ -37,10 +35,6 @@ class TransformerConfig:
     dropout: float = option(0.1, "dropout on the embeddings and each block's output")
     attention_dropout: float = option(0.0, "dropout on attention weights")
     activation_dropout: float = option(0.0, "dropout inside the feed-forward blocks")
-    share_decoder_input_output_embed: bool = option(False, "tie the output layer to the embeddings")
-    share_all_embeddings: bool = option(False, "one table for both sides and the output layer")
-    max_source_positions: int = option(1024, "longest source, in tokens")
-    max_target_positions: int = option(1024, "longest target, in tokens")
 
     memory: str = option("none", "the second memory", ("none", "gru", "layers", "keywords"))
     fusion: str = option("cat", "how the decoder merges the two memories", tuple(FUSIONS))
@@ -51,14 +45,7 @@ class TransformerConfig:
 
     def __post_init__(self) -> None:
         self.memory_layers = self.memory_layers or self.encoder_layers
-        for name, value in vars(self).items():
-            flag = "--" + name.replace("_", "-")
-            if type(value) is int and value < 1:
-                raise InputError(f"{flag} is {value}, and must be at least 1")
-            if name.endswith("dropout") and not 0 <= value < 1:
-                raise InputError(f"{flag} is {value}, and must be at least 0 and below 1")
-        if not 0 < self.key_word_share <= 1:
-            raise InputError("--key-word-share must be above 0 and at most 1")
+        super().__post_init__()
         for side in ("encoder", "decoder"):
             shape = self.shape(side)
             if shape.dim % shape.heads or shape.dim % 2 or shape.dim < 4:
@@ -66,12 +53,6 @@ class TransformerConfig:
                     f"--{side}-embed-dim is {shape.dim}, and must be even, at least 4 and a "
                     f"multiple of --{side}-attention-heads ({shape.heads})"
                 )
-        if self.share_all_embeddings and self.encoder_embed_dim != self.decoder_embed_dim:
-            raise InputError(
-                f"--encoder-embed-dim ({self.encoder_embed_dim}) and --decoder-embed-dim "
-                f"({self.decoder_embed_dim}) must be equal to share all embeddings: "
-                "set both, or pass --no-share-all-embeddings"
-            )
 
     def shape(self, side: str) -> Shape:
         """Of the "encoder" or the "decoder"."""

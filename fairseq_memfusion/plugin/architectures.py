@@ -13,6 +13,7 @@ from fairseq.models import register_model, register_model_architecture
 
 from fairseq_memfusion.errors import InputError
 from fairseq_memfusion.layers.cpu import keep_freed_memory
+from fairseq_memfusion.models.config import Needs, flag
 from fairseq_memfusion.models.families import (
     DEFAULT_SIZE,
     FAMILIES,
@@ -27,7 +28,7 @@ from fairseq_memfusion.plugin.model import NetworkModel
 _TASK_OPTIONS = ("max_source_positions", "max_target_positions")  # the task declares these flags
 
 
-def _configure(arch: str, cfg: Any) -> Any:
+def settings_of(arch: str, cfg: Any) -> Any:
     names = ["size", *(f.name for f in dataclasses.fields(config_class(arch)))]
     given = {name: getattr(cfg, name, None) for name in names}
     return configure(arch, **{name: value for name, value in given.items() if value is not None})
@@ -35,7 +36,7 @@ def _configure(arch: str, cfg: Any) -> Any:
 
 def _fill_in(arch: str, cfg: Any) -> None:
     """Write out every setting, so that a checkpoint does not depend on today's defaults."""
-    for name, value in vars(_configure(arch, cfg)).items():
+    for name, value in vars(settings_of(arch, cfg)).items():
         setattr(cfg, name, value)
     cfg.size = getattr(cfg, "size", None) or DEFAULT_SIZE
 
@@ -49,26 +50,34 @@ def _register_family(name: str, config: Any) -> None:
             sizes = tuple(config.SIZES)
             parser.add_argument("--size", choices=sizes, help=f"default: {DEFAULT_SIZE}")
             for option in options:
-                flag, text = "--" + option.name.replace("_", "-"), option.metadata["help"]
+                name, text = flag(option.name), option.metadata["help"]
                 if option.type is bool:  # with a --no- form, to undo what a recipe switches on
-                    parser.add_argument(flag, action=argparse.BooleanOptionalAction, help=text)
+                    parser.add_argument(name, action=argparse.BooleanOptionalAction, help=text)
                 elif option.name not in _TASK_OPTIONS:
                     choices = option.metadata["choices"]
-                    parser.add_argument(flag, type=option.type, choices=choices, help=text)
+                    parser.add_argument(name, type=option.type, choices=choices, help=text)
 
         @classmethod
         def build_model(cls, cfg: Any, task: Any) -> NetworkModel:
             arch = getattr(cfg, "_name", None) or cfg.arch
             if arch not in ARCHITECTURES:
                 raise InputError(f"{arch} is a family: `memfusion list` shows its architectures")
-            settings = _configure(arch, cfg)
+            settings = settings_of(arch, cfg)
             source, target = task.source_dictionary, task.target_dictionary
             if settings.share_all_embeddings and source != target:
                 raise InputError("--share-all-embeddings needs one dictionary for both languages")
             keep_freed_memory()
-            vocabularies = Vocabularies(len(source), len(target), target.pad())
+            sizes, identities = (0, 0), {}
+            if (needs := settings.needs()) != Needs():
+                if not hasattr(task, "annotator"):
+                    raise InputError(
+                        f"{arch} reads more than tokens here: give --task memfusion_translation"
+                    )
+                task.annotator.require(needs, arch)
+                sizes, identities = task.annotator.sizes(), task.annotator.identities(needs)
+            words = Vocabularies(len(source), len(target), target.pad(), source.eos(), *sizes)
             lengths = settings.max_source_positions, settings.max_target_positions
-            return cls(build_network(arch, settings, vocabularies), task, lengths)
+            return cls(build_network(arch, settings, words), task, lengths, identities)
 
     # Hydra fills in defaults before a preset runs, so None stands for "not given".
     kinds = {"size": str} | {option.name: option.type for option in options}

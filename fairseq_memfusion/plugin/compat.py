@@ -7,11 +7,13 @@ from typing import Any
 
 import numpy as np
 import torch
+from fairseq import models
 from fairseq.data import data_utils
 from fairseq.optim import FP16Optimizer
 from fairseq.tasks import FairseqTask
 
 from fairseq_memfusion.errors import InputError
+from fairseq_memfusion.plugin.model import NetworkModel
 
 
 def _allow_fairseq_checkpoints() -> None:
@@ -67,6 +69,20 @@ def _resume_with_the_same_batches() -> None:
     FairseqTask.get_batch_iterator = as_in_the_first_epoch
 
 
+def _load_pretrained_only_for_training() -> None:
+    """fairseq knows whether a checkpoint is about to fill a model, but does not tell the model.
+    Pretrained embeddings would be fetched for nothing, on machines that may not have them."""
+    build = models.build_model
+
+    def build_model(cfg: Any, task: Any, from_checkpoint: bool = False) -> Any:
+        model = build(cfg, task, from_checkpoint)
+        if isinstance(model, NetworkModel) and not from_checkpoint:
+            model.load_pretrained()
+        return model
+
+    models.build_model = build_model
+
+
 def _hide_warnings_about_fairseq() -> None:
     """Hydra and torch warn at length about how fairseq calls them, which no user can change."""
     for message in (
@@ -99,5 +115,6 @@ def apply_patches() -> None:
     _keep_matrices_under_fp16()
     _keep_the_last_batch()
     _resume_with_the_same_batches()
+    _load_pretrained_only_for_training()
     _hide_warnings_about_fairseq()
     _show_input_errors_plainly()

@@ -9,11 +9,18 @@ from fairseq.models import FairseqEncoder, FairseqEncoderDecoderModel, FairseqIn
 from torch import Tensor
 
 from fairseq_memfusion.errors import InputError
-from fairseq_memfusion.models.network import Encoded, Network, State
+from fairseq_memfusion.models.network import Annotations, Encoded, Network, State, with_gradients_of
 
 CHECKPOINT_FORMAT = 1
 # fairseq copies this attribute of a parameter to its float32 twin under --fp16.
 MATRIX_GROUP = "hidden_matrix"
+# The log-probability of a word that a step did not score. It is finite, so that a search can
+# still force the word: an end mark at the length limit, a prefix, a constraint.
+UNSCORED = -100.0
+_OTHER_INPUT = {
+    "tags": "other part-of-speech tags than this data folder has",
+    "bert": "another BERT than --source-bert names now",
+}
 
 
 @dataclass(frozen=True)
@@ -30,8 +37,14 @@ class Encoder(FairseqEncoder):
         self.__dict__["network"] = network  # not as a child: the model owns the weights
         self.max_length = max_length
 
-    def forward(self, src_tokens: Tensor, src_lengths: Tensor | None = None) -> EncoderOut:
-        return EncoderOut(self.network.encode(src_tokens))
+    def forward(
+        self,
+        src_tokens: Tensor,
+        src_lengths: Tensor | None = None,
+        src_analysis: Tensor | None = None,
+        src_vectors: Tensor | None = None,
+    ) -> EncoderOut:
+        return EncoderOut(self.network.encode(src_tokens, Annotations(src_analysis, src_vectors)))
 
     def reorder_encoder_out(self, encoder_out: EncoderOut, new_order: Tensor) -> EncoderOut:
         sentences = new_order if encoder_out.sentences is None else encoder_out.sentences[new_order]
@@ -54,7 +67,8 @@ class Decoder(FairseqIncrementalDecoder):
         encoded, sentences = encoder_out.encoded, encoder_out.sentences
         if incremental_state is None:
             encoded = encoded if sentences is None else encoded.select(sentences)
-            return self.network.logits(prev_output_tokens, encoded), {"attn": None}
+            logits, *sides = self.network.logits(prev_output_tokens, encoded)
+            return logits, {"attn": None, "sides": sides}
 
         state: State | None = self.get_incremental_state(incremental_state, "state")
         if state is None:
@@ -65,7 +79,18 @@ class Decoder(FairseqIncrementalDecoder):
             self.set_incremental_state(incremental_state, "state", state)
         logits = self.network.step(prev_output_tokens[:, -1], state)
         attention = None if state.attention is None else state.attention[:, None]
-        return logits[:, None], {"attn": attention}
+        return logits[:, None], {"attn": attention, "words": state.words}
+
+    def get_normalized_probs(self, net_output: Any, log_probs: bool, sample: Any = None) -> Tensor:
+        logits, extra = net_output[0], net_output[1] or {}
+        # A cross entropy's gradient for a log-probability is the same whatever its value. So
+        # fairseq's own criterions train each side output too, just as if it were the only one.
+        sides = [side.float().log_softmax(-1) for side in extra.get("sides", ())]
+        scores = with_gradients_of(logits.log_softmax(-1, dtype=torch.float32), sides)
+        if (words := extra.get("words")) is not None:
+            everything = scores.new_full((len(words), 1, len(self.dictionary)), UNSCORED)
+            scores = everything.scatter_(2, words[:, None], scores)
+        return scores if log_probs else scores.exp()
 
     def reorder_incremental_state(self, incremental_state: Any, new_order: Tensor) -> None:
         if (state := self.get_incremental_state(incremental_state, "state")) is not None:
@@ -88,13 +113,21 @@ def count_documents(task: Any) -> Tensor:
 
 
 class NetworkModel(FairseqEncoderDecoderModel):
-    def __init__(self, network: Network, task: Any, max_lengths: tuple[int, int]) -> None:
+    def __init__(
+        self,
+        network: Network,
+        task: Any,
+        max_lengths: tuple[int, int],
+        identities: dict[str, Tensor],
+    ) -> None:
         super().__init__(
             Encoder(network, task.source_dictionary, max_lengths[0]),
             Decoder(network, task.target_dictionary, max_lengths[1]),
         )
         self.network = network
         self.register_buffer("format_version", torch.tensor(CHECKPOINT_FORMAT))
+        for name, identity in identities.items():
+            self.register_buffer(f"{name}_identity", identity)
         for matrix in network.hidden_matrices():
             vars(matrix)["param_group"] = MATRIX_GROUP
         # fairseq builds the model before it loads the training data, so counting has to wait.
@@ -109,20 +142,36 @@ class NetworkModel(FairseqEncoderDecoderModel):
         prev_output_tokens: Tensor,
         target: Tensor | None = None,
         label_smoothing: float = 0.0,
+        **annotations: Tensor,
     ) -> tuple[Tensor, Any]:
         """Logits, as fairseq's criterions expect. With a target, the loss and the NLL instead."""
         if self.training and self._count_documents:
             self.network.set_document_counts(self._count_documents())
             self._count_documents = None
-        encoder_out = self.encoder(src_tokens)
+        encoder_out = self.encoder(src_tokens, **annotations)
         if target is None:
             return self.decoder(prev_output_tokens, encoder_out)
         return self.network.loss(prev_output_tokens, encoder_out.encoded, target, label_smoothing)
+
+    def validation_counts(self, prev_output_tokens: Tensor, **source: Tensor) -> dict[str, Tensor]:
+        if not self.network.has_validation_counts:
+            return {}
+        return self.network.validation_counts(prev_output_tokens, self.encoder(**source).encoded)
+
+    def load_pretrained(self) -> None:
+        self.network.load_pretrained(self.decoder.dictionary.symbols)
 
     def upgrade_state_dict_named(self, state_dict: dict[str, Tensor], name: str) -> None:
         version = int(state_dict.get("format_version", 0))
         if version > CHECKPOINT_FORMAT:
             raise InputError(f"the checkpoint's format ({version}) needs a newer fairseq_memfusion")
+        for what, difference in _OTHER_INPUT.items():
+            ours, saved = (
+                getattr(self, f"{what}_identity", None),
+                state_dict.get(f"{what}_identity"),
+            )
+            if ours is not None and saved is not None and ours.tolist() != saved.tolist():
+                raise InputError(f"the checkpoint was trained with {difference}")
         self._count_documents = None  # a checkpoint brings its own counts
 
     def set_num_updates(self, num_updates: int) -> None:

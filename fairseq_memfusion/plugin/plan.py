@@ -2,6 +2,7 @@
 
 import argparse
 import dataclasses
+import json
 import math
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,7 @@ from fairseq_memfusion import USER_DIR
 from fairseq_memfusion.errors import InputError
 from fairseq_memfusion.layers.cpu import has_native_bfloat16
 from fairseq_memfusion.models.families import config_class
+from fairseq_memfusion.plugin.architectures import settings_of
 from fairseq_memfusion.plugin.survey import TrainingData, parse_training_flags, read_checkpoint
 from fairseq_memfusion.runs import recipes
 from fairseq_memfusion.runs.flags import Flags, as_arguments, names, without
@@ -22,6 +24,8 @@ _NEVER = 1_000_000  # epochs
 _BY_EPOCH_FLAGS = {"--validate-interval", "--save-interval", "--keep-last-epochs"}
 _MOST_TOKENS_A_DEVICE = 8192  # a larger update is accumulated
 _VALID_TOKENS = 4096
+# Settings that no weight depends on. A BERT may move: the model checks that it is the same one.
+_FREE_TO_CHANGE = ("dropout", "source_positions", "target_positions", "_bert", "candidate_words")
 
 
 class Plan:
@@ -55,6 +59,7 @@ class Plan:
         for step in (self._set_device, self._set_batch, self._set_length, self._set_validation):
             step(self._parse())
         args = self._parse()
+        self.data.task.annotator.require(settings_of(args.arch, args).needs(), args.arch)
         self.updates_done = self._check_resume(args) if self.checkpoint else self._check_start(args)
         self.command = ["fairseq-train", *self._arguments()]
 
@@ -127,17 +132,23 @@ class Plan:
 
     def _set_length(self, args: argparse.Namespace) -> None:
         per_epoch, stored = self.data.updates_per_epoch(args), self.record.recipe_flags
-        usual = self.recipe.updates or recipes.choose_epochs(self.data.pairs) * per_epoch
+        epochs = self.recipe.epochs or recipes.choose_epochs(self.data.pairs)
+        usual = self.recipe.updates or epochs * per_epoch
         usual = int(str(stored.setdefault("--max-update", usual)))
         own_limit = args.max_update if "--max-update" in names(self.user_flags) else 0
         limits = [limit for limit in (own_limit, args.max_epoch * per_epoch) if limit > 0]
         self.flags["--max-update"] = self.record.updates = min(limits, default=usual)
+        if args.lr_scheduler == "halving":
+            self.flags["--updates-per-epoch"] = per_epoch
 
     def _set_validation(self, args: argparse.Namespace) -> None:
         given = names(self.user_flags)
         self.flags |= {"--log-format": "simple", "--log-interval": 50}
         self.flags["--keep-interval-updates"] = 5
-        if not (given & _BY_EPOCH_FLAGS or args.lr_scheduler == "reduce_lr_on_plateau"):
+        if self.recipe.beam:
+            self.flags["--eval-bleu-args"] = json.dumps({"beam": self.recipe.beam})
+        by_epoch = _BY_EPOCH_FLAGS & (given | self.record.recipe_flags.keys())
+        if not (by_epoch or args.lr_scheduler == "reduce_lr_on_plateau"):
             tenth = min(max(math.ceil(self.record.updates / 10), 200), 2000)
             for action in ("validate", "save"):
                 self.flags[f"--{action}-interval"] = _NEVER
@@ -174,7 +185,7 @@ class Plan:
         fixed: dict[str, Any] = {
             option.name: cfg["model"].get(option.name)
             for option in dataclasses.fields(config_class(args.arch))
-            if not option.name.endswith(("dropout", "positions"))
+            if not option.name.endswith(_FREE_TO_CHANGE)
         }
         fixed |= {name: cfg[name]["_name"] for name in ("optimizer", "criterion")}
         fixed |= {name: cfg["common"][name] for name in ("fp16", "amp")}

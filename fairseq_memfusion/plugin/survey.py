@@ -42,6 +42,7 @@ class TrainingData:
             train_subset="train",
             dataset_impl=None,
             required_seq_len_multiple=1,
+            bert_on_cpu=True,
         )
         self.task = MemfusionTranslationTask.setup_task(config)
         self.task.load_dataset("train", combine=True)

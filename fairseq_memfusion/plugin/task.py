@@ -11,13 +11,16 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import torch
 from fairseq import utils
 from fairseq.logging import metrics
 from fairseq.tasks import register_task
 from fairseq.tasks.translation import TranslationConfig, TranslationTask
+from omegaconf import II
 
 from fairseq_memfusion.errors import InputError
 from fairseq_memfusion.evaluation.scores import Scorer
+from fairseq_memfusion.plugin.annotator import Annotator, PerSentence, as_grids
 from fairseq_memfusion.runs.data import DataFolder
 from fairseq_memfusion.runs.recipes import SEARCH
 from fairseq_memfusion.text.pipeline import TextPipeline
@@ -25,6 +28,7 @@ from fairseq_memfusion.text.pipeline import TextPipeline
 logger = logging.getLogger(__name__)
 
 _STATISTIC = "_score_"  # fairseq hides a metric that starts with an underscore
+_COUNT = "count_"
 
 
 @dataclass
@@ -32,6 +36,10 @@ class MemfusionTranslationConfig(TranslationConfig):
     no_valid_bleu: bool = field(
         default=False, metadata={"help": "validate on the loss alone, without translating"}
     )
+    bert_cache: str = field(
+        default="", metadata={"help": "where to keep BERT's training vectors; default: DATA/cache"}
+    )
+    bert_on_cpu: bool = II("common.cpu")
 
 
 @dataclass
@@ -48,10 +56,15 @@ class PlainText:
         return self.pipeline.decode(pieces)
 
 
-def _collate_with_references(dataset: Any, references: list[str], *args: Any) -> dict[str, Any]:
+def _collate(
+    dataset: Any, references: list[str], annotations: PerSentence, *args: Any
+) -> dict[str, Any]:
     batch = type(dataset).collater(dataset, *args)
     if batch:
-        batch["references"] = [references[index] for index in batch["id"].tolist()]
+        sentences, inputs = batch["id"].tolist(), batch["net_input"]
+        if references:
+            batch["references"] = [references[index] for index in sentences]
+        inputs |= as_grids(annotations, sentences, inputs["src_tokens"] != dataset.src_dict.pad())
     return batch
 
 
@@ -63,6 +76,10 @@ class MemfusionTranslationTask(TranslationTask):
         super().__init__(cfg, src_dict, tgt_dict)
         self.folder = DataFolder(Path(utils.split_paths(cfg.data)[0]))
         self.pipeline = self.folder.pipeline
+        device = "cuda" if torch.cuda.is_available() and not cfg.bert_on_cpu else "cpu"
+        self.annotator = Annotator(self.folder, cfg.source_lang, device)
+        self.line_annotations: PerSentence = {}  # of the raw lines being translated
+        self.raw_batch: dict[str, Any] = {}
         self.valid_generator: Any = None
         self.lines_read = 0
         if self.pipeline:
@@ -77,11 +94,16 @@ class MemfusionTranslationTask(TranslationTask):
 
     def load_dataset(self, split: str, *args: Any, **kwargs: Any) -> None:
         super().load_dataset(split, *args, **kwargs)
-        scored = not self.cfg.no_valid_bleu and split != self.cfg.train_subset
-        if scored and self.folder.has_text(split):
-            dataset = self.datasets[split]
+        dataset, references, cache = self.datasets[split], [], None
+        if split == self.cfg.train_subset:
+            cache = Path(self.cfg.bert_cache or self.folder.path / "cache")
+        elif not self.cfg.no_valid_bleu and self.folder.has_text(split):
             references = self.folder.references(split, self.cfg.target_lang, len(dataset))
-            dataset.collater = partial(_collate_with_references, dataset, references)
+        annotations = self.annotator.of_split(split, dataset.src_sizes, cache)
+        if annotations and len(utils.split_paths(self.cfg.data)) > 1:
+            raise InputError("a model that reads tags, heads or BERT takes one data folder")
+        if references or annotations:
+            dataset.collater = partial(_collate, dataset, references, annotations)
 
     def state_dict(self) -> dict[str, str]:
         """Saved in checkpoints: with other words, or turned round, a model talks nonsense."""
@@ -119,11 +141,32 @@ class MemfusionTranslationTask(TranslationTask):
                     f"input line {self.lines_read} has {length:,} tokens, over the limit of "
                     f"{self.cfg.max_source_positions:,}: split it into sentences"
                 )
+        self.line_annotations = self.annotator.of_lines(lines)
         return tokens, lengths
+
+    def build_dataset_for_inference(self, *args: Any, **kwargs: Any) -> Any:
+        dataset = super().build_dataset_for_inference(*args, **kwargs)
+        annotations, self.line_annotations = self.line_annotations, {}
+
+        # fairseq-interactive passes on only a batch's tokens and lengths. It makes each batch
+        # just before translating it, so the rest can wait here.
+        def collate(*args: Any) -> dict[str, Any]:
+            batch = _collate(dataset, [], annotations, *args)
+            self.raw_batch = batch.get("net_input", {})
+            return batch
+
+        if annotations:
+            dataset.collater = collate
+        return dataset
 
     def inference_step(
         self, generator: Any, models: Any, sample: dict[str, Any], *args: Any, **kwargs: Any
     ) -> Any:
+        if self.raw_batch:
+            inputs, self.raw_batch = self.raw_batch, {}
+            tokens = sample["net_input"]["src_tokens"]
+            assert torch.equal(inputs["src_tokens"], tokens.cpu())
+            sample = sample | {"net_input": {k: x.to(tokens.device) for k, x in inputs.items()}}
         results = super().inference_step(generator, models, sample, *args, **kwargs)
         # A blank line is only an end mark. Its translation is the same, and not an invention.
         for beam, length in zip(results, sample["net_input"]["src_lengths"].tolist(), strict=True):
@@ -150,6 +193,10 @@ class MemfusionTranslationTask(TranslationTask):
 
     def valid_step(self, sample: dict[str, Any], model: Any, criterion: Any) -> Any:
         loss, sample_size, logged = super().valid_step(sample, model, criterion)
+        if hasattr(model, "validation_counts"):
+            with torch.no_grad():
+                counts = model.validation_counts(**sample["net_input"])
+            logged |= {_COUNT + name: count for name, count in counts.items()}
         if self.pipeline and "references" in sample:
             if self.valid_generator is None:
                 search = Namespace(**(SEARCH | json.loads(self.cfg.eval_bleu_args)))
@@ -165,6 +212,9 @@ class MemfusionTranslationTask(TranslationTask):
 
     def reduce_metrics(self, logging_outputs: list[dict[str, Any]], criterion: Any) -> None:
         super().reduce_metrics(logging_outputs, criterion)
+        for key in (key for log in logging_outputs[:1] for key in log if key.startswith(_COUNT)):
+            count, tokens = (sum(log[k] for log in logging_outputs) for k in (key, "ntokens"))
+            metrics.log_scalar(key.removeprefix(_COUNT), 100 * count / tokens, tokens, round=2)
         keys = [key for log in logging_outputs[:1] for key in log if key.startswith(_STATISTIC)]
         for key in keys:
             metrics.log_scalar_sum(key, float(sum(log[key] for log in logging_outputs)))

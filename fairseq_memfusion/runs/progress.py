@@ -6,7 +6,13 @@ from datetime import timedelta
 
 _LOG_LINE = re.compile(r"\d{4}-\d\d-\d\d [\d:]+ \| (\w+) \| ([\w.]+) \| (.*)")
 _NUMBER = re.compile(r"(\w+)[= ](-?[\d.]+(?:e[-+]?\d+)?|nan|inf)\b")
-_WORTH_SHOWING = ("Loaded checkpoint", "early stop", "done training", "validation signatures")
+_WORTH_SHOWING = (
+    "Loaded checkpoint",
+    "early stop",
+    "done training",
+    "validation signatures",
+    "BERT",
+)
 
 
 class Progress:
@@ -51,5 +57,6 @@ class Progress:
 
 def _validation(split: str, numbers: dict[str, str]) -> str:
     labels = {"loss": "loss", "bleu": "BLEU", "chrf": "chrF", "best_bleu": "best BLEU"}
+    labels["box_hits"] = "box hits %"
     scores = "  ".join(f"{label} {numbers[key]}" for key, label in labels.items() if key in numbers)
     return f"{split} at update {int(float(numbers['num_updates'])):,}: {scores}"

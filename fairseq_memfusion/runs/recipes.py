@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass, field
 
+from fairseq_memfusion.models import presets
 from fairseq_memfusion.runs.flags import Flags
 
 # Validation and evaluate.sh search alike. The limit only stops a model that repeats itself.
@@ -20,31 +21,40 @@ class Recipe:
     size: str | None = None
     sentences_per_update: int | None = None
     updates: int | None = None
+    epochs: int | None = None
     updates_per_validation: int | None = None
     shares_embeddings: bool = False
+    beam: int | None = None
 
+
+_OUR_FLAGS: Flags = {
+    "--optimizer": "muon",
+    "--lr-scheduler": "warmup_hold_decay",
+    "--weight-decay": 0.1,
+    "--clip-norm": 1.0,
+    "--dropout": 0.2,
+    "--label-smoothing": 0.1,
+    "--share-decoder-input-output-embed": True,
+}
 
 RECIPES = {
     "default": Recipe(
-        "Muon, norm before, shared embeddings; warm up, hold, decay",
+        "the Transformers' default: Muon, norm before, shared embeddings",
         paper=None,
-        flags={
-            "--optimizer": "muon",
-            "--lr-scheduler": "warmup_hold_decay",
-            "--weight-decay": 0.1,
-            "--clip-norm": 1.0,
-            "--dropout": 0.2,
-            "--label-smoothing": 0.1,
-            "--encoder-normalize-before": True,
-            "--decoder-normalize-before": True,
-            "--share-decoder-input-output-embed": True,
-        },
+        flags=_OUR_FLAGS | {"--encoder-normalize-before": True, "--decoder-normalize-before": True},
         flags_by_size={"tiny": {"--lr": 0.005}, "small": {"--lr": 0.003}, "base": {"--lr": 0.0015}},
+        shares_embeddings=True,
+    ),
+    "recurrent": Recipe(
+        "the recurrent models' default: Muon, shared embeddings",
+        paper=None,
+        flags=_OUR_FLAGS,
+        flags_by_size={"tiny": {"--lr": 0.01}, "small": {"--lr": 0.005}, "base": {"--lr": 0.003}},
         shares_embeddings=True,
     ),
     "memory-fusion": Recipe(
         "Adam, 64 sentences an update, 25,000 updates",
-        paper="Chen, Liu and Zhang (2023)",
+        paper=presets.MEMORY_FUSION,
         flags={
             "--optimizer": "adam",
             "--dropout": 0.1,
@@ -60,7 +70,47 @@ RECIPES = {
         updates=25_000,
         updates_per_validation=1000,
     ),
+    "residual-flow": Recipe(
+        "SGD, 128 sentences an update, halved every half epoch after 5 of 7",
+        paper=presets.RESIDUAL_FLOW,
+        flags={
+            "--optimizer": "sgd",
+            "--lr": 0.7,
+            "--lr-scheduler": "halving",
+            "--sentence-avg": True,
+            "--clip-norm": 5.0,
+            "--uniform-init": 0.08,
+            "--dropout": 0.0,
+        },
+        size="base",
+        sentences_per_update=128,
+        epochs=7,
+        beam=1,
+    ),
+    "n-seq2seq": Recipe(
+        "Adam at 0.002, up to 50 epochs, early stopping",
+        paper=presets.N_SEQ2SEQ,
+        flags={
+            "--lr": 0.002,
+            # The paper gives none of the rest.
+            "--optimizer": "adam",
+            "--clip-norm": 1.0,
+            "--dropout": 0.2,
+            "--patience": 5,
+            "--keep-last-epochs": 2,
+        },
+        size="base",
+        sentences_per_update=64,
+        epochs=50,
+    ),
 }
+
+
+def recipe_name(wanted: str | None, arch: str) -> str:
+    """Each family has its own default."""
+    if wanted in (None, "default") and presets.ARCHITECTURES[arch].family == "recurrent":
+        return "recurrent"
+    return wanted or "default"
 
 
 def choose_size(pairs: int, gpus: int) -> str:

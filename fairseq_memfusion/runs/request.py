@@ -6,7 +6,7 @@ from typing import NoReturn
 
 from fairseq_memfusion.errors import InputError
 from fairseq_memfusion.runs.flags import names
-from fairseq_memfusion.runs.recipes import RECIPES
+from fairseq_memfusion.runs.recipes import RECIPES, recipe_name
 from fairseq_memfusion.runs.record import RECORD_FILE, RunRecord
 
 DEFAULT_ARCH = "transformer_memgru_cat"
@@ -45,10 +45,11 @@ class Request:
             )
         if self == Request(self.data, self.run) and (self.run / RECORD_FILE).exists():
             return self._stored_record()  # it was stopped before its first checkpoint
-        recipe = self.recipe or "default"
+        arch = self.arch or DEFAULT_ARCH
+        recipe = recipe_name(self.recipe, arch)
         return RunRecord(
             data=str(self.data.resolve()),
-            arch=self.arch or DEFAULT_ARCH,
+            arch=arch,
             size=self.size or RECIPES[recipe].size or "",
             recipe=recipe,
             recipe_flags=dict(RECIPES[recipe].flags),
@@ -65,9 +66,10 @@ class Request:
 
     def _stored_record(self) -> RunRecord:
         record = RunRecord.load(self.run)
+        asked = vars(self) | {"recipe": self.recipe and recipe_name(self.recipe, record.arch)}
         for name in ("arch", "size", "recipe", "tokens_per_update"):
-            if getattr(self, name) not in (None, stored := getattr(record, name)):
-                self.refuse_change(name, stored, getattr(self, name))
+            if asked[name] not in (None, stored := getattr(record, name)):
+                self.refuse_change(name, stored, asked[name])
         if late := STARTING_FLAGS & (names(self.flags) - names(record.user_flags)):
             raise InputError(f"{min(late)} is for a new run, and {self.run} has begun")
         record.trial_flags = list(self.flags)

@@ -1,0 +1,111 @@
+"""The pruning and the candidate box: what they compute, and the work that they skip."""
+
+import math
+
+import pytest
+import torch
+import torch.nn.functional as F
+from fairseq.sequence_generator import SequenceGenerator
+from torch.testing import assert_close
+from torch.utils.flop_counter import FlopCounterMode
+from toys import EOS, PAD, build, configuration, ragged_batch, toy_task
+
+from fairseq_memfusion.layers.candidate_box import best_columns
+from fairseq_memfusion.models.network import Annotations
+
+
+@pytest.fixture
+def task():
+    return toy_task(words=900)
+
+
+def first_step(model, source, wants_attention=False):
+    state = model.network.start(model.network.encode(source, Annotations()))
+    state.wants_attention = wants_attention
+    return model.network.step(torch.full((len(source),), EOS), state), state
+
+
+@pytest.mark.parametrize("columns", [3, 10, 640, 704, 777, 30_000])
+def test_the_quick_search_for_the_best_words_is_exact(columns):
+    scores = torch.randn(20, columns, generator=torch.Generator().manual_seed(0))
+    scores[0, -12:] += 9  # in the columns that fill no block
+    scores[1, :: max(1, columns // 64)] += 9  # all in one block
+    expected = scores.topk(min(10, columns)).indices.sort().values
+    assert torch.equal(best_columns(scores, 10).sort().values, expected)
+
+
+@torch.no_grad()
+def test_the_box_holds_the_scorers_best_with_their_full_logits(task):
+    source = ragged_batch(task)["net_input"]["src_tokens"]
+    model, unboxed = build(task, "nseq2seq"), build(task, "nseq2seq", "--candidate-words", "0")
+    logits, state = first_step(model, source)
+    assert_close(logits, first_step(unboxed, source)[0].gather(1, state.words))
+    proposals = model.train()(source, None, torch.full((4, 1), EOS))[1]["sides"][0][:, 0]
+    assert torch.equal(state.words.sort().values, proposals.topk(10).indices.sort().values)
+
+
+@torch.no_grad()
+def test_the_box_skips_the_output_layer(task):
+    source, work = ragged_batch(task)["net_input"]["src_tokens"], {}
+    for words in (0, 10):
+        model = build(task, "nseq2seq", "--candidate-words", str(words))
+        with FlopCounterMode(display=False) as counter:
+            first_step(model, source)
+        work[words] = counter.get_total_flops() // 2 // len(source)  # multiply-adds a sentence
+    vocabulary, dim, rank = 904, 32, 16
+    assert work[10] - work[0] == (2 * dim + vocabulary) * rank + 10 * dim - vocabulary * dim
+
+
+@pytest.mark.parametrize("share", [0.3, 0.5, 1])
+@torch.no_grad()
+def test_the_decoder_gets_keys_for_only_the_most_important_tokens(task, share):
+    model = build(task, "nseq2seq", "--kept-share", str(share))
+    source, pruning = ragged_batch(task)["net_input"]["src_tokens"], model.network.encoder.pruning
+    whole, pruned = model.network.encode(source, Annotations()).memories
+    _, state = first_step(model, source, wants_attention=True)
+    assert state.pruned_keys.key.size(2) == math.ceil(10 * share)
+    for i, real in enumerate(source != PAD):
+        x = pruning.norm(whole.layout.unpack(whole.rows)[i, real])
+        best = (x @ pruning.importance + pruning.bias).sigmoid().topk(math.ceil(len(x) * share))
+        kept = pruned.layout.unpack(pruned.rows)[i, pruned.layout.mask[i]]
+        assert_close(kept, x[best.indices] * best.values[:, None])
+        assert state.attention[i, real].nonzero()[:, 0].tolist() == sorted(best.indices.tolist())
+    assert_close(state.attention.sum(1), torch.ones(4))
+
+
+@pytest.mark.parametrize(
+    "criterion", ["memfusion_cross_entropy", "label_smoothed_cross_entropy", "cross_entropy"]
+)
+def test_every_criterion_trains_the_scorer_and_reports_the_models_own_loss(task, criterion):
+    model, sample = build(task, "nseq2seq").train(), ragged_batch(task)
+    criterion = task.build_criterion(configuration("nseq2seq", "--criterion", criterion).criterion)
+    loss = criterion(model, sample)[0]
+    logits, extra = model(**sample["net_input"])
+    own, scorers = (
+        F.cross_entropy(x.mT, sample["target"], ignore_index=PAD, reduction="sum")
+        for x in (logits, extra["sides"][0])
+    )
+    assert_close(loss, own)
+    for name, part in model.network.named_children():
+        wanted, weights = scorers if name == "box" else own, list(part.parameters())
+        gradients = (torch.autograd.grad(y, weights, retain_graph=True) for y in (loss, wanted))
+        assert_close(*gradients, atol=1e-4, rtol=1e-4)
+
+
+@torch.no_grad()
+def test_the_hit_count_is_of_the_full_softmaxs_best_word():
+    task = toy_task()
+    model, inputs = build(task, "nseq2seq"), ragged_batch(task)["net_input"]
+    logits, extra = model.train()(**inputs)
+    real = inputs["prev_output_tokens"] != PAD
+    hits = (extra["sides"][0].topk(10).indices == logits.argmax(2, keepdim=True)).any(2)[real]
+    assert 0 < model.eval().validation_counts(**inputs)["box_hits"] == hits.sum() < len(hits)
+
+
+def test_a_search_can_force_words_from_outside_the_box_and_be_wider_than_it(task):
+    model, sample = build(task, "nseq2seq", "--candidate-words", "2"), ragged_batch(task)
+    generator = SequenceGenerator([model], task.target_dictionary, 5, max_len_b=4)
+    for beam in generator(sample, prefix_tokens=torch.tensor([[77]] * 4)):
+        assert len(beam) == 5
+        assert (beam[0]["tokens"][0], beam[0]["tokens"][-1]) == (77, EOS)
+        assert beam[0]["score"].isfinite()
