@@ -15,12 +15,19 @@ from pathlib import Path
 from fairseq_memfusion.errors import InputError
 from fairseq_memfusion.evaluation.scores import language_mismatch
 from fairseq_memfusion.text import folder, options
+from fairseq_memfusion.text.annotate import Annotator
 from fairseq_memfusion.text.corpus import Corpus, read_corpus
 from fairseq_memfusion.text.dictionary import dictionary_path
 from fairseq_memfusion.text.lines import write_lines, write_text_atomically
 from fairseq_memfusion.text.pipeline import TextPipeline
 from fairseq_memfusion.text.prepare import prepare
-from fairseq_memfusion.text.report import REPORT_FILE, build_report, fingerprint, summary
+from fairseq_memfusion.text.report import (
+    REPORT_FILE,
+    analysis_summary,
+    build_report,
+    fingerprint,
+    summary,
+)
 from fairseq_memfusion.text.settings import Settings
 from fairseq_memfusion.text.spacing import MARKS
 from fairseq_memfusion.text.splits import SPLITS, Split
@@ -36,7 +43,10 @@ def main(argv: list[str]) -> None:
     settings = options.settings_from(args)
     corpora = _read(args, settings.langs)
     _check_languages(corpora["train"], settings, args.train[0])
-    identity = fingerprint(corpora, settings)
+    annotator = None
+    if args.tagger or args.conllu:
+        annotator = Annotator(args.tagger, args.conllu, corpora, settings)
+    identity = fingerprint(corpora, settings, annotator.identity() if annotator else "")
     if not args.overwrite and folder.is_up_to_date(args.out, identity):
         print(f"{args.out} is up to date")
         return
@@ -50,6 +60,10 @@ def main(argv: list[str]) -> None:
 
     _write_splits(work, splits, settings.langs)
     pipeline.save(work / "data")
+    if annotator:
+        print(*annotator.notes, f"analysing the {pipeline.source_lang} side", sep="\n", flush=True)
+        report["analysis"] = annotator.write(work / "data", pipeline, splits)
+        print(analysis_summary(report["analysis"]))
     write_text_atomically(work / "data" / REPORT_FILE, json.dumps(report, indent=2) + "\n")
     plan = {"out": str(args.out), "overwrite": args.overwrite}
     write_text_atomically(work / "plan.json", json.dumps(plan))

@@ -6,6 +6,7 @@ from typing import TypedDict
 import regex
 from sacrebleu.metrics import BLEU, CHRF
 
+# Not the list in text/languages.py, which is frozen by the data folders that it has segmented.
 _CHINESE = {
     *("zh", "zho", "chi", "chs", "cht", "zhs", "zht", "chinese", "mandarin", "cantonese"),
     *("cmn", "yue", "wuu", "nan", "hak", "gan", "hsn", "lzh"),

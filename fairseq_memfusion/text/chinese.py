@@ -1,4 +1,4 @@
-"""Cut runs of Chinese characters into words with jieba."""
+"""Cut runs of Chinese characters into words with jieba, and tag them."""
 
 import re
 import warnings
@@ -7,13 +7,14 @@ from functools import cached_property
 from typing import Any
 
 # A line of a jieba user dictionary: word, optional frequency, optional part of speech.
-_ENTRY = re.compile(r"(.+?)(?:\s+([0-9]+))?(?:\s+[a-z]+)?", re.DOTALL)
+_ENTRY = re.compile(r"(.+?)(?:\s+([0-9]+))?(?:\s+([a-z]+))?", re.DOTALL)
 
 
 class ChineseCutter:
     def __init__(self, user_dict: Iterable[str] = ()) -> None:
-        entries = (_ENTRY.fullmatch(line.strip()) for line in user_dict)
+        entries = [_ENTRY.fullmatch(line.strip()) for line in user_dict]
         self.user_words = {e[1]: int(e[2]) if e[2] else None for e in entries if e}
+        self._user_tags = {e[1]: e[3] for e in entries if e and e[3]}
 
     @cached_property
     def _jieba(self) -> Any:
@@ -31,6 +32,20 @@ class ChineseCutter:
             else:
                 tokenizer.add_word(word, frequency)
         return tokenizer
+
+    @cached_property
+    def _tagger(self) -> Any:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            from jieba import posseg
+
+        tagger = posseg.POSTokenizer(self._jieba)
+        tagger.word_tag_tab.update(self._user_tags)
+        return tagger
+
+    def tag(self, line: str) -> Iterator[tuple[str, str]]:
+        """Words and their parts of speech. jieba's tagger cuts a little differently from `cut`."""
+        return ((pair.word, pair.flag) for pair in self._tagger.cut(line))
 
     def cut(self, run: str) -> Iterator[str]:
         for word in self._jieba.cut(run):

@@ -8,6 +8,7 @@ import tempfile
 from pathlib import Path
 
 from fairseq_memfusion.errors import InputError
+from fairseq_memfusion.text.analysis import Analysis
 from fairseq_memfusion.text.pipeline import SETTINGS_FILE, TextPipeline
 from fairseq_memfusion.text.report import REPORT_FILE
 from fairseq_memfusion.text.splits import SPLITS
@@ -16,6 +17,7 @@ _STAGE = ".partial-"  # only a killed run leaves one behind
 _OURS = re.compile(
     r"pipeline\.json|report\.json|user_dict\.txt|(dict|codes)\.\w+\.txt|(.*/)?\.DS_Store"
     r"|raw|raw/(train|valid|test)\.(src|tgt)|(train|valid|test)\.\w+-\w+\.\w+\.(bin|idx)"
+    r"|analysis\.json|analysis\.(train|valid|test)\.(rows|sizes)\.npy|cache(/.*)?"
     rf"|{re.escape(_STAGE)}.*"
 )
 
@@ -35,9 +37,16 @@ def missing_files(folder: Path) -> list[str]:
 def is_up_to_date(out: Path, fingerprint: str) -> bool:
     try:
         report = json.loads((out / REPORT_FILE).read_bytes())
-        return report["fingerprint"] == fingerprint and not missing_files(out)
+        if report["fingerprint"] != fingerprint or missing_files(out):
+            return False
+        return "analysis" not in report or _has_whole_analysis(out)
     except (InputError, OSError, ValueError, KeyError, TypeError):
         return False
+
+
+def _has_whole_analysis(folder: Path) -> bool:
+    analysis = Analysis.load(folder)
+    return analysis is not None and all(analysis.split(name) for name in SPLITS)
 
 
 def require_writable(out: Path, overwrite: bool) -> None:

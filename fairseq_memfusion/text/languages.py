@@ -4,6 +4,8 @@ import re
 
 from fairseq_memfusion.errors import InputError
 
+# These codes choose jieba, so the list is part of the stored format: adding one would change how
+# existing data folders cut new text. That is why it is not the list in evaluation/scores.py.
 _CHINESE = "zh zho chi cmn yue cn ch chs cht chinese"
 # Languages with two scripts in common use (Serbian, Uzbek, ...) are left out.
 _WRITTEN_IN = {

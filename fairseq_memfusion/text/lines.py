@@ -1,10 +1,12 @@
 """Read and write text files in which only LF ends a line."""
 
 import gzip
+import json
 import os
 import zlib
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import Any
 
 from fairseq_memfusion.errors import InputError
 
@@ -34,6 +36,19 @@ def read_lines(path: Path) -> Iterator[str]:
         raise InputError(f"{path}, line {number}: broken gzip file ({error})") from None
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from None
+
+
+def read_versioned_json(path: Path, newest: int) -> dict[str, Any]:
+    try:
+        settings = json.loads("\n".join(read_lines(path)))
+    except ValueError as error:
+        raise InputError(f"{path}: damaged ({error})") from None
+    match settings:
+        case {"format_version": int(version)} if version > newest:
+            raise InputError(f"{path}: format {version} needs a newer fairseq_memfusion")
+        case {"format_version": int()}:
+            return dict(settings)
+    raise InputError(f"{path}: damaged (it has no format version)")
 
 
 def write_lines(path: Path, lines: Iterable[str]) -> None:

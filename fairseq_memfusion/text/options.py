@@ -53,6 +53,11 @@ def build_parser() -> argparse.ArgumentParser:
         metavar="N",
         help="drop training pairs with more words on a side (default: %(default)s)",
     )
+    add(
+        "--cut-held-out",
+        action="store_true",
+        help="apply --max-length to validation and test pairs too",
+    )
     add("--seed", type=int, default=Settings.seed, metavar="N", help="chooses the held-out pairs")
     add("--out", required=True, type=Path, metavar="DATA", help="the folder to make")
     add("--overwrite", action="store_true", help="replace an existing data folder")
@@ -79,6 +84,23 @@ def build_parser() -> argparse.ArgumentParser:
     )
     for flag in "--src-dict", "--tgt-dict":
         add(flag, type=Path, metavar="FILE", help="an existing fairseq dictionary")
+
+    add = parser.add_argument_group("part-of-speech tags and heads of the source").add_argument
+    add(
+        "--tagger",
+        metavar="NAME",
+        help="jieba (Chinese, tags only), or a spaCy pipeline's name or folder",
+    )
+    add(
+        "--conllu",
+        nargs="+",
+        action="extend",
+        default=[],
+        type=Path,
+        metavar="FILE",
+        help="your own analysis: a file for each of --train, --valid and --test that is given. "
+        "--tagger then serves only for new text",
+    )
     return parser
 
 
@@ -105,6 +127,7 @@ def settings_from(args: argparse.Namespace) -> Settings:
         separate_vocab=args.separate_vocab or two_codes or bool(dictionaries),
         merges=args.bpe_merges,
         max_length=args.max_length,
+        cut_held_out=args.cut_held_out,
         seed=args.seed,
         vocab_sizes=_per_side(args.vocab_size, langs),
         user_dict=list(read_lines(args.user_dict)) if args.user_dict else [],
@@ -137,6 +160,7 @@ def _refuse_conflicts(args: argparse.Namespace) -> None:
         "--src and --tgt must differ, as they name the files: try en_a and en_b": (
             same_code(args.src, args.tgt)
         ),
+        "--tagger needs a name": args.tagger == "",
         "--words uses no BPE: leave out --bpe-merges and --bpe-codes": (
             args.words and (merges or args.bpe_codes)
         ),

@@ -14,7 +14,12 @@ from fairseq_memfusion.text.dictionary import (
     write_dictionary,
 )
 from fairseq_memfusion.text.languages import file_code
-from fairseq_memfusion.text.lines import read_lines, write_lines, write_text_atomically
+from fairseq_memfusion.text.lines import (
+    read_lines,
+    read_versioned_json,
+    write_lines,
+    write_text_atomically,
+)
 from fairseq_memfusion.text.spacing import ESCAPE, GLUE, MARKS
 from fairseq_memfusion.text.subwords import CONTINUED, Subwords, join_pieces
 from fairseq_memfusion.text.words import WordCutter
@@ -137,19 +142,13 @@ def _checksum(lines: Sequence[str]) -> str:
 
 
 def _read_settings(path: Path) -> dict[str, Any]:
-    try:
-        settings = json.loads("\n".join(read_lines(path)))
-    except ValueError as error:
-        raise InputError(f"{path}: damaged ({error})") from None
+    settings = read_versioned_json(path, FORMAT_VERSION)
     match settings:
-        case {"format_version": int(version)} if version > FORMAT_VERSION:
-            raise InputError(f"{path}: format {version} needs a newer fairseq_memfusion")
         case {
-            "format_version": int(),
             "source_lang": str(source),
             "target_lang": str(target),
             "tokenized": bool(),
             "sha256": dict(files),
         } if set(files) <= {USER_DICT_FILE, *(_codes_file(file_code(c)) for c in (source, target))}:
-            return dict(settings)
+            return settings
     raise InputError(f"{path}: damaged (a setting is missing or wrong)")

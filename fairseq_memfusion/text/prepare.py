@@ -24,8 +24,9 @@ def prepare(
     splits = {name: _cut_words(corpus, cutter, langs) for name, corpus in corpora.items()}
     train = splits["train"]
     train.drop("empty_side", lambda e: e.pair.has_empty_side())
-    train.drop("too_long", lambda e: max(map(_length, e.words)) > settings.max_length)
-    _require_pairs(train, corpora["train"])
+    for name in splits if settings.cut_held_out else ["train"]:
+        splits[name].drop("too_long", lambda e: max(map(_length, e.words)) > settings.max_length)
+        _require_pairs(splits[name], corpora[name])
     splits |= hold_out(train, [name for name in SPLITS if name not in splits], settings.seed)
 
     codes = {} if settings.whole_words else settings.codes or _learn_codes(train, settings)
@@ -90,8 +91,8 @@ def _build_dictionaries(train: Split, settings: Settings) -> dict[str, Dictionar
     return dict.fromkeys(sides, subword_dictionary(sum(sides.values(), Counter())))
 
 
-def _require_pairs(train: Split, corpus: Corpus) -> None:
-    if not train.examples:
+def _require_pairs(split: Split, corpus: Corpus) -> None:
+    if not split.examples:
         raise InputError(f"{corpus.files[0]}: every pair has an empty side or is too long")
 
 
@@ -101,6 +102,6 @@ def _require_fit(split: Split, corpus: Corpus) -> None:
             if len(pieces) > MAX_PIECES:
                 raise InputError(
                     f"{path}, line {example.pair.line}: {len(pieces):,} pieces, but a model takes "
-                    f"{MAX_PIECES:,}; validation and test pairs are never dropped, so split or "
-                    "remove this one"
+                    f"{MAX_PIECES:,}; split or remove this pair, or drop long validation and test "
+                    "pairs with --cut-held-out and --max-length"
                 )

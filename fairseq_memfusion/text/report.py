@@ -12,11 +12,14 @@ from fairseq_memfusion.text.settings import Settings
 from fairseq_memfusion.text.splits import Split
 
 REPORT_FILE = "report.json"
+_HASHED_ONLY_IF_SET = ("cut_held_out",)
 
 
-def fingerprint(corpora: Mapping[str, Corpus], settings: Settings) -> str:
+def fingerprint(corpora: Mapping[str, Corpus], settings: Settings, analysis: str = "") -> str:
     """The same for the same pairs and settings, wherever and however the files are stored."""
-    digest = hashlib.sha256(json.dumps([FORMAT_VERSION, asdict(settings)]).encode())
+    # An unused option must leave it as it is in folders that were made without that option.
+    given = {k: v for k, v in asdict(settings).items() if v or k not in _HASHED_ONLY_IF_SET}
+    digest = hashlib.sha256((json.dumps([FORMAT_VERSION, given]) + analysis).encode())
     for name, corpus in corpora.items():
         for pair in corpus.pairs:
             digest.update(f"{name}\n{pair.source}\n{pair.target}\n".encode())
@@ -70,3 +73,8 @@ def summary(report: Mapping[str, Any]) -> Iterator[str]:
         sizes = "dictionaries of " + " and ".join(f"{n:,} ({c})" for c, n in entries.items())
     merges = " and ".join(f"{n:,}" for n in dict.fromkeys(report["bpe_merges"].values()))
     yield f"{merges} BPE merges, {sizes}" if merges else f"whole words, {sizes}"
+
+
+def analysis_summary(entry: Mapping[str, Any]) -> str:
+    tags = f"{entry['tags']:,} tags ({entry['tag_set'].upper()})" if entry["tags"] else "no tags"
+    return f"{tags} and {'dependency' if entry['heads'] else 'no'} heads, from {entry['from']}"

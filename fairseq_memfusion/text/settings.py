@@ -15,6 +15,7 @@ class Settings:
     separate_vocab: bool = False
     merges: int | None = None
     max_length: int = 250
+    cut_held_out: bool = False
     seed: int = 1
     vocab_sizes: dict[str, int] = field(default_factory=dict)
     user_dict: list[str] = field(default_factory=list)
