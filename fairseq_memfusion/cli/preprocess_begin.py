@@ -15,7 +15,7 @@ from pathlib import Path
 from fairseq_memfusion.errors import InputError
 from fairseq_memfusion.evaluation.scores import language_mismatch
 from fairseq_memfusion.text import folder, options
-from fairseq_memfusion.text.annotate import Annotator
+from fairseq_memfusion.text.annotate import Analyser
 from fairseq_memfusion.text.corpus import Corpus, read_corpus
 from fairseq_memfusion.text.dictionary import dictionary_path
 from fairseq_memfusion.text.lines import write_lines, write_text_atomically
@@ -43,10 +43,10 @@ def main(argv: list[str]) -> None:
     settings = options.settings_from(args)
     corpora = _read(args, settings.langs)
     _check_languages(corpora["train"], settings, args.train[0])
-    annotator = None
+    analyser = None
     if args.tagger or args.conllu:
-        annotator = Annotator(args.tagger, args.conllu, corpora, settings)
-    identity = fingerprint(corpora, settings, annotator.identity() if annotator else "")
+        analyser = Analyser(args.tagger, args.conllu, corpora, settings)
+    identity = fingerprint(corpora, settings, analyser.identity() if analyser else "")
     if not args.overwrite and folder.is_up_to_date(args.out, identity):
         print(f"{args.out} is up to date")
         return
@@ -55,14 +55,15 @@ def main(argv: list[str]) -> None:
 
     print(f"segmenting {len(corpora['train'].pairs):,} pairs", flush=True)
     pipeline, splits = prepare(corpora, settings)
-    report = build_report(pipeline, splits) | {"fingerprint": identity}
+    report = build_report(pipeline, splits)
+    report["fingerprint"] = identity
     print(*summary(report), sep="\n")
 
     _write_splits(work, splits, settings.langs)
     pipeline.save(work / "data")
-    if annotator:
-        print(*annotator.notes, f"analysing the {pipeline.source_lang} side", sep="\n", flush=True)
-        report["analysis"] = annotator.write(work / "data", pipeline, splits)
+    if analyser:
+        print(*analyser.notes, f"analysing the {pipeline.source_lang} side", sep="\n", flush=True)
+        report["analysis"] = analyser.write(work / "data", pipeline, splits)
         print(analysis_summary(report["analysis"]))
     write_text_atomically(work / "data" / REPORT_FILE, json.dumps(report, indent=2) + "\n")
     plan = {"out": str(args.out), "overwrite": args.overwrite}

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import regex
 
 PADDING, UNKNOWN, SPACING, END = SPECIAL_TAGS = ("<pad>", "<unk>", "<space>", "</s>")
-TAG_SETS = ("upos", "xpos")  # CoNLL-U's names for the universal tags and a language's own
+TAG_SETS = ("xpos", "upos")  # CoNLL-U's names: a language's own tags, preferred, and universal ones
 _INVISIBLE = regex.compile(r"[\p{Z}\p{Cc}\p{Cf}]+")
 
 Row = tuple[str, int, int]  # a piece's tag, and the first pieces of its word and of its head

@@ -25,7 +25,7 @@ _SAMPLE = 200  # training lines that show which tags a tagger gives
 _FITS = 0.8  # the share of those tags that the CoNLL-U file must use too
 
 
-class Annotator:
+class Analyser:
     """Checks its input when it is made, so that a mistake shows before the slow work."""
 
     def __init__(
@@ -37,6 +37,8 @@ class Annotator:
     ) -> None:
         self.notes: list[str] = []
         self.lang = settings.langs[0]
+        self.tag_set: str | None = None  # of the data; `tagger_set` is that of new text
+        self.has_heads = False
         if conllu and len(conllu) != len(corpora):
             flags = ", ".join(f"--{name}" for name in corpora)
             raise InputError(f"--conllu takes one file for each of {flags}, in that order")
@@ -53,13 +55,13 @@ class Annotator:
         if conllu:
             given = list(chain.from_iterable(self.parses["train"].values()))
             self.has_heads = any(word.head is not None for word in given)
-            self.tag_set = self.tagger_set = _first_used(TAG_SETS, given)
-            self._note_gaps(conllu)
+            self.tag_set = self.tagger_set = _fullest(given)
             if self.tagger:
                 self._fit(self.tagger, tagged, given, conllu[0])
+            self._note_gaps(conllu, given)
         elif self.tagger:
             self.has_heads = self.tagger.has_heads
-            self.tag_set = self.tagger_set = _first_used(TAG_SETS[::-1], tagged)
+            self.tag_set = self.tagger_set = _fullest(tagged)
         if not (self.tag_set or self.has_heads):
             origin = conllu[0] if conllu else f"--tagger {tagger}"
             raise InputError(f"{origin}: gives neither part-of-speech tags nor heads")
@@ -76,11 +78,16 @@ class Annotator:
             self.notes.append(f"warning: {mismatch}")  # they may be two codes for one language
         return tagger
 
-    def _note_gaps(self, paths: Sequence[Path]) -> None:
+    def _note_gaps(self, paths: Sequence[Path], given: list[Word]) -> None:
+        kind = self.tag_set
+        known = _tags(kind, given) if kind else set()
         for path, parses in zip(paths, self.parses.values(), strict=True):
             words = list(chain.from_iterable(parses.values()))
-            if self.tag_set and (n := sum(not getattr(word, self.tag_set) for word in words)):
-                self.notes.append(f"warning: {path}: {n:,} word(s) with no tag get {UNKNOWN}")
+            if kind and (n := sum(getattr(word, kind) not in known for word in words)):
+                self.notes.append(
+                    f"warning: {path}: {n:,} word(s) get {UNKNOWN}, as their {kind.upper()} is _ "
+                    "or is not in the training data"
+                )
             if self.has_heads and (n := sum(word.head is None for word in words)):
                 self.notes.append(f"warning: {path}: {n:,} word(s) with no head go under the root")
 
@@ -99,9 +106,9 @@ class Annotator:
             / max(1, len(tagged))
             for column, kind in product(TAG_SETS, TAG_SETS)
         }
-        best = max(shares, key=lambda choice: round(shares[choice], 1))  # UPOS, if about as good
+        best = max(shares, key=lambda choice: round(shares[choice], 1))  # XPOS, if about as good
         if shares[best] < _FITS:
-            theirs = _tags(_first_used(TAG_SETS[::-1], tagged) or "xpos", tagged)
+            theirs = _tags(_fullest(tagged) or "xpos", tagged)
             raise InputError(
                 f"{path} has tags such as {_some(used[self.tag_set])}, but --tagger {tagger.name} "
                 f"gives {_some(theirs - used[self.tag_set])}; new text needs the same tag set"
@@ -122,9 +129,8 @@ class Annotator:
     ) -> dict[str, Any]:
         """Return the report's entry. `splits` starts with train, which alone adds new tags."""
         ids = {tag: index for index, tag in enumerate(SPECIAL_TAGS)} if self.tag_set else {}
-        record = self.tagger and TaggerRecord(
-            self.tagger.name, self.tagger.version, self.tagger_set
-        )
+        tagger = self.tagger
+        record = TaggerRecord(tagger.name, tagger.version, self.tagger_set) if tagger else None
         analysis = Analysis(folder, self.lang, list(ids), self.has_heads, record)
 
         def arrays(name: str, split: Split) -> Iterator[np.ndarray]:
@@ -143,7 +149,7 @@ class Annotator:
         analysis.tags = list(ids)
         analysis.save()
         return {
-            "from": "CoNLL-U" if self.parses else record and f"{record.name} {record.version}",
+            "from": f"{record.name} {record.version}" if record and not self.parses else "CoNLL-U",
             "tag_set": self.tag_set,
             "tags": len(analysis.tags[len(SPECIAL_TAGS) :]),
             "heads": self.has_heads,
@@ -160,8 +166,10 @@ def _tags(tag_set: str, words: Iterable[Word]) -> set[str]:
     return {getattr(word, tag_set) for word in words} - {""}
 
 
-def _first_used(tag_sets: Sequence[str], words: Sequence[Word]) -> str | None:
-    return next((tag_set for tag_set in tag_sets if _tags(tag_set, words)), None)
+def _fullest(words: Sequence[Word]) -> str | None:
+    """The tag set that the most words have a tag of."""
+    counts = {kind: sum(bool(getattr(word, kind)) for word in words) for kind in TAG_SETS}
+    return max(counts, key=counts.__getitem__) if any(counts.values()) else None
 
 
 def _some(tags: set[str]) -> str:

@@ -17,7 +17,7 @@ _STAGE = ".partial-"  # only a killed run leaves one behind
 _OURS = re.compile(
     r"pipeline\.json|report\.json|user_dict\.txt|(dict|codes)\.\w+\.txt|(.*/)?\.DS_Store"
     r"|raw|raw/(train|valid|test)\.(src|tgt)|(train|valid|test)\.\w+-\w+\.\w+\.(bin|idx)"
-    r"|analysis\.json|analysis\.(train|valid|test)\.(rows|sizes)\.npy|cache(/.*)?"
+    r"|analysis\.json|analysis\.(train|valid|test)\.(rows|sizes)\.npy|cache(/bert-.*)?"
     rf"|{re.escape(_STAGE)}.*"
 )
 

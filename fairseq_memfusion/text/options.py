@@ -56,7 +56,7 @@ def build_parser() -> argparse.ArgumentParser:
     add(
         "--cut-held-out",
         action="store_true",
-        help="apply --max-length to validation and test pairs too",
+        help="drop validation and test pairs that are too long, as in training",
     )
     add("--seed", type=int, default=Settings.seed, metavar="N", help="chooses the held-out pairs")
     add("--out", required=True, type=Path, metavar="DATA", help="the folder to make")

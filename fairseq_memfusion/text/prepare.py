@@ -31,7 +31,7 @@ def prepare(
 
     codes = {} if settings.whole_words else settings.codes or _learn_codes(train, settings)
     _cut_pieces(train, [Subwords(codes.get(c), settings.dictionaries.get(c, ())) for c in langs])
-    train.drop("too_many_pieces", lambda e: max(map(len, e.pieces)) > MAX_PIECES)
+    train.drop("too_many_pieces", _has_too_many_pieces)
     _require_pairs(train, corpora["train"])
 
     pipeline = TextPipeline(
@@ -43,7 +43,11 @@ def prepare(
     )
     for name in SPLITS[1:]:
         _cut_pieces(splits[name], [pipeline.subwords[lang] for lang in langs])
-        _require_fit(splits[name], corpora.get(name, corpora["train"]))
+        corpus = corpora.get(name, corpora["train"])
+        if settings.cut_held_out:
+            splits[name].drop("too_many_pieces", _has_too_many_pieces)
+            _require_pairs(splits[name], corpus)
+        _require_fit(splits[name], corpus)
     return pipeline, {name: splits[name] for name in SPLITS}
 
 
@@ -64,6 +68,10 @@ def _cut_pieces(split: Split, sides: list[Subwords]) -> None:
 
 def _length(words: list[str]) -> int:
     return len(words) - sum(map(words.count, MARKS))
+
+
+def _has_too_many_pieces(example: Example) -> bool:
+    return max(map(len, example.pieces)) > MAX_PIECES
 
 
 def _learn_codes(train: Split, settings: Settings) -> dict[str, list[str]]:
@@ -103,5 +111,5 @@ def _require_fit(split: Split, corpus: Corpus) -> None:
                 raise InputError(
                     f"{path}, line {example.pair.line}: {len(pieces):,} pieces, but a model takes "
                     f"{MAX_PIECES:,}; split or remove this pair, or drop long validation and test "
-                    "pairs with --cut-held-out and --max-length"
+                    "pairs with --cut-held-out"
                 )

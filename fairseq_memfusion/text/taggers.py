@@ -42,19 +42,24 @@ class JiebaTagger:
 
     def analyse(self, lines: Iterable[str]) -> Iterator[list[Word]]:
         for line in lines:
-            yield _words((form, "", tag, None) for form, tag in self._cutter.tag(line))
+            tagged = self._cutter.tag(line)
+            yield _words((form, "", tag, None) for form, tag in tagged if visible(form))
 
 
 class SpacyTagger:
     def __init__(self, name: str) -> None:
-        self.name = str(Path(name).resolve()) if Path(name).is_dir() else name
         try:
             import spacy
         except ImportError as error:
             raise InputError(
                 f"--tagger {name} needs spaCy ({error}): pip install 'fairseq_memfusion[spacy]'"
             ) from None
-        if not (Path(name).is_dir() or spacy.util.is_package(name)):
+        # As in spacy.load, a package comes first, so the working folder cannot change the choice.
+        if spacy.util.is_package(name):
+            self.name = name
+        elif Path(name).is_dir():
+            self.name = str(Path(name).resolve())
+        else:
             raise InputError(
                 f"--tagger {name}: not jieba, a folder or an installed spaCy pipeline; "
                 "install one with: python -m spacy download NAME"
