@@ -188,6 +188,26 @@ def test_max_length_counts_words(begin):
     assert (raw_pairs(data, "train"), raw_pairs(data, "test")) == (pairs[:1], pairs)
 
 
+def test_cut_held_out_drops_long_pairs_but_not_empty_ones(begin):
+    write_table(Path("valid.tsv"), TRAIN[:1] + UNFIT)
+    data = begin("--tokenized --valid valid.tsv --cut-held-out")
+    assert raw_pairs(data, "valid") == [TRAIN[0], UNFIT[0]]
+    report = json.loads((data / "report.json").read_text())["splits"]["valid"]
+    assert (report["read"], report["dropped"]) == (4, {"too_long": 1, "too_many_pieces": 1})
+    for pair in UNFIT[1:]:
+        write_table(Path("valid.tsv"), [pair])
+        with pytest.raises(InputError, match=r"valid\.tsv: every pair"):
+            begin("--tokenized --valid valid.tsv --cut-held-out")
+
+
+def test_folders_of_version_0_1_stay_up_to_date(begin):
+    def fingerprint(flags):
+        return json.loads((begin(flags) / "report.json").read_text())["fingerprint"]
+
+    released = "47d013e0fc56295d22edd9bb2ab7cbbfce61b582863bdf7023f9a23233bbd8cd"
+    assert fingerprint("--tokenized") == released != fingerprint("--tokenized --cut-held-out")
+
+
 def test_whole_words_with_a_size_for_each_side(begin):
     from fairseq.data import Dictionary
 
