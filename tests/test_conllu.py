@@ -69,7 +69,7 @@ def test_a_contraction_that_does_not_spell_its_words(tmp_path):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("", r"1: the sentences end, with none for 'ab' in a\.en, line 1"),
+        ("", r"1: the sentences end, with none for 'a b' in a\.en, line 1"),
         (conllu("1 a X 0"), "1: the sentences end, with none for 'b'"),
         (conllu("1 a X 0|2 c X 1"), r"2: 'c', but a\.en, line 1 has 'b'"),
         (conllu("1 a X 0|2 ｂ X 1"), "2: 'ｂ' is in another Unicode form"),
@@ -80,7 +80,8 @@ def test_a_contraction_that_does_not_spell_its_words(tmp_path):
         (conllu("1 a X 0|2 b X 3"), "2: the head is '3'"),
         (conllu("1 a X 0|2 b X 2"), "2: the word is its own head"),
         (conllu("1 a X 2|2 b X 1"), "1: the heads form a cycle"),
-        (conllu("1-2 ab _ _|1 a X 0"), "1: the multiword token lacks its words"),
+        (conllu("1-2 ab _ _|1 a X 0"), "1: the sentence ends before the words of this range"),
+        (conllu("1 a X 0").replace("a", ""), "1: column 2, the word itself, is empty"),
         (CLEAN.replace("\t", " "), "1: CoNLL-U has 10 columns with tabs between, not 1"),
         (CLEAN.replace("\n", "\r"), "1: a line ends in CR alone"),
         (CLEAN.encode("utf-16"), "1: not UTF-8"),

@@ -48,14 +48,14 @@ def read_conllu(path: Path, corpus: Corpus) -> dict[int, list[Word]]:
             tokens = next(sentences, None)
             if tokens is None:
                 raise InputError(
-                    f"{path}, line {last}: the sentences end, with none for {text[end:][:30]!r} "
-                    f"in {source}"
+                    f"{path}, line {last}: the sentences end, with none for "
+                    f"{_rest(pair.source, end)[:30]!r} in {source}"
                 )
             heads = iter(_heads(path, tokens, len(words)))
             for token in tokens:
                 form = visible(token.form)
                 if not text.startswith(form, end):
-                    cause = _mismatch(token.form, text[end:], source)
+                    cause = _mismatch(token.form, _rest(pair.source, end), source)
                     raise InputError(f"{path}, line {token.line}: {cause}")
                 for entry, (start, stop) in zip(token.entries, _spans(token, end), strict=True):
                     words.append(Word(start, stop, entry.upos, entry.xpos, next(heads)))
@@ -67,10 +67,16 @@ def read_conllu(path: Path, corpus: Corpus) -> dict[int, list[Word]]:
     return parses
 
 
+def _rest(line: str, seen: int) -> str:
+    """The line with its spacing, after that many visible characters."""
+    starts = [index for index, character in enumerate(line) if visible(character)]
+    return line[starts[seen] :] if seen < len(starts) else ""
+
+
 def _mismatch(form: str, rest: str, source: str) -> str:
     if not rest:
         return f"the sentence goes on with {form!r} after the end of {source}"
-    found, wanted = (unicodedata.normalize("NFKC", text) for text in (visible(form), rest))
+    found, wanted = (unicodedata.normalize("NFKC", visible(text)) for text in (form, rest))
     if wanted.startswith(found):
         return f"{form!r} is in another Unicode form than in {source}; analyse the text as it is"
     return (
@@ -140,6 +146,8 @@ def _tokens(path: Path, lines: Iterator[tuple[int, str]]) -> list[_Token]:
                 f"{path}, line {number}: expected word {count + 1}, not {cells[0]!r}; "
                 "words count from 1, and a blank line ends a sentence"
             )
+        if not line.split("\t")[1]:
+            raise InputError(f"{path}, line {number}: column 2, the word itself, is empty")
         if not awaited:
             tokens.append(_Token(number, cells[1], []))
             awaited = size
@@ -148,5 +156,7 @@ def _tokens(path: Path, lines: Iterator[tuple[int, str]]) -> list[_Token]:
             tokens[-1].entries.append(_Entry(number, cells[1], upos, xpos, cells[6]))
             count, awaited = count + 1, awaited - 1
     if awaited:
-        raise InputError(f"{path}, line {tokens[-1].line}: the multiword token lacks its words")
+        raise InputError(
+            f"{path}, line {tokens[-1].line}: the sentence ends before the words of this range do"
+        )
     return tokens
