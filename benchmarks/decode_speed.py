@@ -5,6 +5,7 @@ every translation is made as long as its reference, so all take exactly the same
 """
 
 import argparse
+import logging
 import statistics
 import time
 from pathlib import Path
@@ -66,6 +67,7 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=3)
     args = parser.parse_args()
 
+    logging.disable(logging.INFO)
     built = {name: build(args, flags) for name, flags in CONTENDERS.items()}
     task = built["nseq2seq"][0]
     print(f"{len(task.target_dictionary):,} target words, beam {args.beam}\n")

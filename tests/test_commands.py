@@ -1,45 +1,22 @@
 """The scripts and fairseq's commands, run as a user runs them."""
 
 import json
-import os
 import re
 import shutil
-import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 import sacrebleu
 import torch
+from commands import OURS, call, lines, translations
 from conftest import ROOT
 from toys import SMALL
 
 from fairseq_memfusion import USER_DIR
 from fairseq_memfusion.text.pipeline import TextPipeline
 
-BIN = Path(sys.executable).parent
-OURS = ["--user-dir", USER_DIR, "--task", "memfusion_translation"]
 FLAGS = [*SMALL, "--encoder-embed-dim", "64", "--decoder-embed-dim", "64", "--max-update", "240"]
 FLAGS += ["--save-interval-updates", "203", "--validate-interval-updates", "203"]
-
-
-def call(*command, stdin="", ok=True, cwd=None):
-    environment = os.environ | {"PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}"}
-    words = [str(word) for word in command]
-    done = subprocess.run(
-        words, input=stdin, capture_output=True, encoding="utf-8", env=environment, cwd=cwd
-    )
-    assert (done.returncode == 0) == ok, done.stdout[-3000:] + done.stderr[-3000:]
-    assert "Traceback" not in done.stdout + done.stderr
-    return done.stdout if ok else done.stderr
-
-
-def lines(path):
-    return path.read_text(encoding="utf-8").splitlines()
-
-
-def translations(output):
-    return re.findall(r"^D-\d+\t\S+\t(.*)$", output, re.MULTILINE)
 
 
 @pytest.fixture(scope="module")

@@ -1,6 +1,7 @@
 """The pruning and the candidate box: what they compute, and the work that they skip."""
 
 import math
+from argparse import Namespace
 
 import pytest
 import torch
@@ -12,6 +13,7 @@ from toys import EOS, PAD, build, configuration, ragged_batch, toy_task
 
 from fairseq_memfusion.layers.candidate_box import best_columns
 from fairseq_memfusion.models.network import Annotations
+from fairseq_memfusion.plugin.box_search import fits_a_box, narrowed
 
 
 @pytest.fixture
@@ -41,7 +43,8 @@ def test_the_box_holds_the_scorers_best_with_their_full_logits(task):
     logits, state = first_step(model, source)
     assert_close(logits, first_step(unboxed, source)[0].gather(1, state.words))
     proposals = model.train()(source, None, torch.full((4, 1), EOS))[1]["sides"][0][:, 0]
-    assert torch.equal(state.words.sort().values, proposals.topk(10).indices.sort().values)
+    held = proposals.gather(1, state.words).sort(descending=True).values
+    assert_close(held, proposals.topk(10).values, atol=0, rtol=0.02)  # it may rank in bfloat16
 
 
 @torch.no_grad()
@@ -109,3 +112,32 @@ def test_a_search_can_force_words_from_outside_the_box_and_be_wider_than_it(task
         assert len(beam) == 5
         assert (beam[0]["tokens"][0], beam[0]["tokens"][-1]) == (77, EOS)
         assert beam[0]["score"].isfinite()
+
+
+@pytest.mark.parametrize("words", [20, 900], ids=["special symbols in the box", "few in it"])
+@pytest.mark.parametrize(
+    "search",
+    [{"beam": 1}, {"beam": 5}, {"beam": 6, "min_len": 3, "unkpen": math.inf, "temperature": 2}],
+    ids=str,
+)
+def test_the_search_over_the_box_alone_is_fairseqs_own(words, search):
+    task = toy_task(words)
+    model, sample = build(task, "nseq2seq"), ragged_batch(task)
+    whole, narrow = (
+        task.build_generator([model], Namespace(max_len_b=7, **search)) for _ in range(2)
+    )
+    assert fits_a_box(narrow)
+    for expected, found in zip(whole(sample), narrowed(narrow)(sample), strict=True):
+        assert [h["tokens"].tolist() for h in found] == [h["tokens"].tolist() for h in expected]
+        assert_close([h["score"] for h in found], [h["score"] for h in expected])
+
+
+@pytest.mark.parametrize(
+    "search",
+    [{"beam": 7}, {"sampling": True}, {"no_repeat_ngram_size": 2}, {"print_alignment": "hard"}],
+    ids=str,
+)
+def test_searches_that_need_every_word_get_them(task, search):
+    model = build(task, "nseq2seq")
+    assert not fits_a_box(task.build_generator([model], Namespace(**search)))
+    assert not fits_a_box(task.build_generator([model, model], Namespace()))

@@ -12,7 +12,7 @@ from omegaconf import OmegaConf
 
 from fairseq_memfusion.errors import InputError
 from fairseq_memfusion.plugin.plan import Plan
-from fairseq_memfusion.plugin.schedule import WarmupHoldDecay, WarmupHoldDecayConfig
+from fairseq_memfusion.plugin.schedule import Halving, WarmupHoldDecay, WarmupHoldDecayConfig
 from fairseq_memfusion.runs.request import Request
 
 
@@ -57,6 +57,32 @@ def test_the_papers_recipe(plan):
     assert (args.optimizer, args.batch_size, args.max_update) == ("adam", 64, 25_000)
     assert (args.dropout, args.validate_interval_updates) == (0.1, 1000)
     assert (args.encoder_embed_dim, args.memory_layers) == (512, 6)
+
+
+def test_the_residual_flow_recipe_halves_every_half_epoch_after_the_fifth(plan):
+    flags = ["--cpu", "--required-batch-size-multiple", "1", "--batch-size", "64"]
+    args = parsed(plan(*flags, arch="lstm_sutskever", recipe="residual-flow"))
+    assert (args.optimizer, args.clip_norm, args.uniform_init) == ("sgd", 5, "0.08")
+    assert (args.encoder_layers, args.decoder_hidden_size, args.sentence_avg) == (1, 1000, True)
+    schedule = Halving(args, SGD(args, [torch.nn.Parameter(torch.ones(1))]))
+    rates = [schedule.step_update(n) for n in range(args.max_update)]  # ten updates an epoch
+    assert rates == [0.7] * 50 + [0.7 / 2**halvings for halvings in (1, 2, 3, 4) for _ in range(5)]
+    assert parsed(plan("--cpu", arch="lstm_sutskever", recipe="residual-flow")).batch_size == 128
+
+
+def test_the_n_seq2seq_recipe_stops_early_by_epochs(plan):
+    args = parsed(plan("--cpu", arch="nseq2seq", recipe="n-seq2seq"))
+    assert (args.lr, args.decoder_layers, args.decoder_hidden_size) == ([0.002], 2, 768)
+    assert (args.patience, args.validate_interval, args.validate_interval_updates) == (5, 1, 0)
+
+
+@pytest.mark.parametrize(
+    ("arch", "lacking"),
+    [("bigru_pos", "part-of-speech tags"), ("bigru_syntax", "dependency heads")],
+)
+def test_missing_tags_name_the_options_that_add_them(plan, arch, lacking):
+    with pytest.raises(InputError, match=f"{arch} needs {lacking} .* --tagger .* --conllu"):
+        plan(arch=arch)
 
 
 def test_the_users_flags_win_and_unused_ones_of_ours_go(plan):

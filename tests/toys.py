@@ -18,7 +18,7 @@ SMALL = [
     for flag, n in (("layers", 2), ("embed-dim", 32), ("ffn-embed-dim", 48), ("attention-heads", 4))
     for word in (f"--{side}-{flag}", str(n))
 ]
-SMALL_RECURRENT = ["--attention-heads", "4", "--candidate-rank", "16"] + [
+SMALL_RECURRENT = ["--attention-heads", "4", "--attention-dim", "24", "--candidate-rank", "16"] + [
     word
     for side in ("encoder", "decoder")
     for flag, n in (("layers", 2), ("embed-dim", 32))

@@ -66,12 +66,13 @@ class History:
 
 
 class _Attention(nn.Module):
-    """out(softmax(Q K^T / sqrt(head_dim)) V), head by head."""
+    """out(softmax(Q K^T / sqrt(head_dim)) V), head by head. `width` is that of all the heads."""
 
-    def __init__(self, dim: int, heads: int, dropout: float) -> None:
+    def __init__(self, dim: int, heads: int, dropout: float, width: int = 0) -> None:
         super().__init__()
-        self.heads, self.head_dim, self.dropout = heads, dim // heads, dropout
-        self.out = Linear(dim, dim)
+        self.width = width or dim
+        self.heads, self.head_dim, self.dropout = heads, self.width // heads, dropout
+        self.out = Linear(self.width, dim)
 
     def _split(self, rows: Tensor, layout: Layout) -> list[Tensor]:
         """[rows, n dim] -> n of [batch, heads, length, head_dim]."""
@@ -96,9 +97,9 @@ def _projections(in_dim: int, dim: int, count: int) -> Linear:
 
 
 class SelfAttention(_Attention):
-    def __init__(self, dim: int, heads: int, dropout: float) -> None:
-        super().__init__(dim, heads, dropout)
-        self.query_key_value = _projections(dim, dim, 3)
+    def __init__(self, dim: int, heads: int, dropout: float, width: int = 0) -> None:
+        super().__init__(dim, heads, dropout, width)
+        self.query_key_value = _projections(dim, self.width, 3)
 
     def forward(self, x: Tensor, layout: Layout, history: History | None = None) -> Tensor:
         """[rows, dim] -> [rows, dim]. With a history, no position sees a later one."""
@@ -114,8 +115,8 @@ class RelativeSelfAttention(SelfAttention):
     e_ij = q_i (k_j + K[d]) / sqrt(head_dim)        z_i = sum_j softmax(e_i)_j (v_j + V[d])
     """
 
-    def __init__(self, dim: int, heads: int, reach: int) -> None:
-        super().__init__(dim, heads, dropout=0.0)
+    def __init__(self, dim: int, heads: int, reach: int, width: int = 0) -> None:
+        super().__init__(dim, heads, 0.0, width)
         self.reach = reach
         self.relative_keys = nn.Embedding(2 * reach + 1, self.head_dim)
         self.relative_values = nn.Embedding(2 * reach + 1, self.head_dim)
@@ -134,10 +135,12 @@ class RelativeSelfAttention(SelfAttention):
 
 
 class CrossAttention(_Attention):
-    def __init__(self, dim: int, memory_dim: int, heads: int, dropout: float) -> None:
-        super().__init__(dim, heads, dropout)
-        self.query = _projections(dim, dim, 1)
-        self.key_value = _projections(memory_dim, dim, 2)
+    def __init__(
+        self, dim: int, memory_dim: int, heads: int, dropout: float, width: int = 0
+    ) -> None:
+        super().__init__(dim, heads, dropout, width)
+        self.query = _projections(dim, self.width, 1)
+        self.key_value = _projections(memory_dim, self.width, 2)
 
     def keys(self, memory: Tensor, layout: Layout) -> Keys:
         key, value = self._split(self.key_value(memory), layout)

@@ -73,9 +73,11 @@ class SelfAttentionBlock(Block):
 
 
 class CrossAttentionBlock(Block):
-    def __init__(self, shape: Shape, memory_dim: int) -> None:
+    def __init__(self, shape: Shape, memory_dim: int, width: int = 0) -> None:
         super().__init__(shape)
-        self.attention = CrossAttention(shape.dim, memory_dim, shape.heads, shape.attention_dropout)
+        self.attention = CrossAttention(
+            shape.dim, memory_dim, shape.heads, shape.attention_dropout, width
+        )
 
     def forward(self, x: Tensor, layout: Layout, keys: Keys) -> Tensor:
         return self._leave(x, self.attention(self._enter(x), layout, keys))

@@ -4,10 +4,11 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from fairseq_memfusion.layers.cpu import has_native_bfloat16
 from fairseq_memfusion.layers.linear import Linear, linear
 
 _BLOCK = 64  # words
-_CPU_CHUNK_SCORES = 2**21  # what stays in the cache while its best are found
+_CPU_CHUNK_SCORES = 2**22  # what stays in the cache while its best are found
 
 
 def best_columns(scores: Tensor, count: int) -> Tensor:
@@ -41,9 +42,14 @@ class CandidateBox(nn.Module):
         """The last word's embedding and the decoder's state -> [rows, rank]."""
         return self.narrow(torch.cat([previous.to(state.dtype), state], 1).detach())
 
-    def propose(self, previous: Tensor, state: Tensor) -> Tensor:
-        """[rows, words]."""
-        queries, table = self(previous, state), self.table.weight
+    def quick_table(self) -> Tensor:
+        """B, in half the bytes where that is faster. It ranks words, and gives none its score."""
+        table = self.table.weight
+        return table.bfloat16() if table.is_cpu and has_native_bfloat16() else table
+
+    def propose(self, previous: Tensor, state: Tensor, table: Tensor) -> Tensor:
+        """[rows, words]. `table` is the `quick_table`."""
+        queries = self(previous, state).to(table.dtype)
         rows = max(1, _CPU_CHUNK_SCORES // len(table)) if state.is_cpu else len(state)
         return torch.cat([best_columns(linear(q, table), self.words) for q in queries.split(rows)])
 

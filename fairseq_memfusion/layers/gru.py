@@ -103,6 +103,14 @@ class _Recurrence(torch.autograd.Function):
         return grad_inputs, grad_weight, slopes[:, :, 2].sum((0, 1)), grad_start, None
 
 
+def gru_step(inputs: Tensor, recalled: Tensor, h: Tensor) -> Tensor:
+    """W x + b and U h + c, each [batch, 3 dim], and h -> h'."""
+    sizes = [2 * h.size(1), h.size(1)]
+    (gates, new), (recalled_gates, recalled) = inputs.split(sizes, 1), recalled.split(sizes, 1)
+    r, z = (gates + recalled_gates).sigmoid_().chunk(2, dim=1)
+    return torch.lerp(torch.addcmul(new, r, recalled).tanh_(), h.to(z.dtype), z)
+
+
 def gru_over_rows(
     cell: nn.RNNBase, x: Tensor, layout: Layout, reverse: bool, start: Tensor | None
 ) -> Tensor:

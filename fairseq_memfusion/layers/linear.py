@@ -10,6 +10,9 @@ from fairseq_memfusion.layers.cpu import onednn_beats_mkl
 
 # Multiply-adds below which oneDNN's cost per call outweighs its speed.
 _ONEDNN_MIN_WORK = 4_000_000
+# Weights from which oneDNN is the faster even for one row. Only these repay a kernel for each of
+# translation's many row counts.
+_LARGE_WEIGHT = 150_000
 
 
 def compute_dtype(x: Tensor) -> torch.dtype:
@@ -29,7 +32,7 @@ def _suits_onednn(x: Tensor, weight: Tensor) -> bool:
     return (
         x.is_cpu
         and onednn_beats_mkl()
-        and x.numel() * weight.size(0) >= _ONEDNN_MIN_WORK
+        and (weight.numel() >= _LARGE_WEIGHT or x.numel() * weight.size(0) >= _ONEDNN_MIN_WORK)
         and compute_dtype(x) == torch.float32
     )
 
@@ -65,9 +68,9 @@ class _Product(torch.autograd.Function):
 
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """[rows, in] -> [rows, out]."""
-    if torch.is_grad_enabled() and _suits_onednn(x, weight):
-        return _Product.apply(x, weight, bias)
-    return F.linear(x, weight, bias)
+    if not torch.is_grad_enabled():
+        return (product if weight.numel() >= _LARGE_WEIGHT else F.linear)(x, weight, bias)
+    return (_Product.apply if _suits_onednn(x, weight) else F.linear)(x, weight, bias)
 
 
 class Linear(nn.Linear):

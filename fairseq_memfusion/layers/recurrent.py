@@ -9,8 +9,9 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor, nn
 
-from fairseq_memfusion.layers.gru import gru_over_rows
+from fairseq_memfusion.layers.gru import gru_over_rows, gru_step
 from fairseq_memfusion.layers.layout import Layout
+from fairseq_memfusion.layers.linear import linear
 
 CellState = tuple[Tensor, ...]  # (h,) or an LSTM's (h, c), each [batch, dim]
 
@@ -56,6 +57,11 @@ class RecurrentLayer(nn.Module):
         """[batch, in_dim] -> the next state."""
         raise NotImplementedError
 
+    def _products(self, x: Tensor, h: Tensor) -> tuple[Tensor, Tensor]:
+        """W x + b and U h + c. A CPU's cells are not fused, and would multiply more slowly."""
+        input_weight, weight, input_bias, bias = self.cell.parameters()
+        return linear(x, input_weight, input_bias), linear(h, weight, bias)
+
 
 class RNN(RecurrentLayer):
     """h' = tanh(W x + U h + b)."""
@@ -63,7 +69,7 @@ class RNN(RecurrentLayer):
     kernel = nn.RNN
 
     def step(self, x: Tensor, state: CellState) -> CellState:
-        return (torch.rnn_tanh_cell(x, state[0], *self.cell.parameters()),)
+        return (torch.add(*self._products(x, state[0])).tanh_(),)
 
 
 class GRU(RecurrentLayer):
@@ -75,7 +81,9 @@ class GRU(RecurrentLayer):
         return gru_over_rows(self.cell, x, layout, self.reverse, start[0] if start else None)
 
     def step(self, x: Tensor, state: CellState) -> CellState:
-        return (torch.gru_cell(x, state[0], *self.cell.parameters()),)
+        if not x.is_cpu:
+            return (torch.gru_cell(x, state[0], *self.cell.parameters()),)
+        return (gru_step(*self._products(x, state[0]), state[0]),)
 
 
 class LSTM(RecurrentLayer):
@@ -89,7 +97,11 @@ class LSTM(RecurrentLayer):
         return _remembering(cell, cell.get_parameter("bias_ih_l0"))
 
     def step(self, x: Tensor, state: CellState) -> CellState:
-        return torch.lstm_cell(x, state, *self.cell.parameters())
+        if not x.is_cpu:
+            return torch.lstm_cell(x, state, *self.cell.parameters())
+        into, forget, new, out = torch.add(*self._products(x, state[0])).chunk(4, dim=1)
+        c = torch.addcmul(forget.sigmoid() * state[1], into.sigmoid(), new.tanh())
+        return out.sigmoid() * c.tanh(), c
 
 
 class SourceLSTM(RecurrentLayer):

@@ -54,7 +54,7 @@ class Network(nn.Module):
 
     output_weight: Tensor  # [target vocabulary, dim]
     needs_document_counts = False
-    has_validation_counts = False
+    words_a_step = 0  # how many words a step scores, if not all
 
     def __init__(self, vocabularies: Vocabularies) -> None:
         super().__init__()

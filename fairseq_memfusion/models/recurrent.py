@@ -29,7 +29,7 @@ class Recurrent(Network):
                 vocabularies.target_size,
                 config.candidate_words,
             )
-        self.has_validation_counts = config.candidate_box and config.candidate_words > 0
+            self.words_a_step = self.box.words
         self._start_uniformly(config.init_ranges())
 
     def _start_uniformly(self, ranges: list[float | None]) -> None:
@@ -60,17 +60,21 @@ class Recurrent(Network):
         return self.encoder(source, annotations)
 
     def features(self, previous: Tensor, layout: Layout, encoded: Encoded) -> Tensor:
-        return self.decoder(previous, layout, self.start(encoded))
+        assert isinstance(encoded, RecurrentEncoded)
+        return self.decoder(previous, layout, self.decoder.start(encoded))
 
     def start(self, encoded: Encoded) -> RecurrentState:
         assert isinstance(encoded, RecurrentEncoded)
-        return self.decoder.start(encoded)
+        state = self.decoder.start(encoded)
+        if self.box is not None and self.box.words:
+            state.box_table = self.box.quick_table()
+        return state
 
     def step(self, tokens: Tensor, state: RecurrentState) -> Tensor:
         features = self.decoder.step(tokens, state)
-        if self.box is None or not self.box.words:
+        if self.box is None or state.box_table is None:
             return linear(features, self.output_weight)
-        state.words = self.box.propose(self.decoder.table(tokens), features)
+        state.words = self.box.propose(self.decoder.table(tokens), features, state.box_table)
         return logits_of(state.words, features, self.output_weight)
 
     def side_outputs(self, previous: Tensor, features: Tensor) -> list[tuple[Tensor, Tensor]]:
@@ -83,6 +87,7 @@ class Recurrent(Network):
         assert self.box is not None
         layout = Layout(previous != self.pad)
         features = self.features(previous, layout, encoded)
-        words = self.box.propose(self.decoder.table(layout.pack(previous)), features)
+        embedded = self.decoder.table(layout.pack(previous))
+        words = self.box.propose(embedded, features, self.box.quick_table())
         best = torch.cat([linear(x, self.output_weight).argmax(1) for x in features.split(512)])
         return {"box_hits": ((words == best[:, None]).any(1) & layout.pack(layout.mask)).sum()}

@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 
 from fairseq_memfusion.errors import InputError
 from fairseq_memfusion.layers.recurrent import DECODER_CELLS
-from fairseq_memfusion.models.config import Needs, NetworkConfig, flag, option
+from fairseq_memfusion.models.config import Needs, NetworkConfig, option
 from fairseq_memfusion.models.presets import recurrent_size
 
 CONTEXTS = ("none", "fixed", "additive", "syntax")
@@ -44,6 +44,7 @@ class RecurrentConfig(NetworkConfig):
     pruning_attention: bool = option(False, "multi-head attention to the important tokens")
     kept_share: float = option(0.75, "share of a source's tokens that pruning keeps")
     attention_heads: int = option(8, "heads of the self-attention and the pruning attention")
+    attention_dim: int = option(256, "width of all those heads together")
     candidate_box: bool = option(False, "train a cheap scorer that proposes each step's words")
     candidate_words: int = option(10, "words in the box; 0 decodes without it", least=0)
     candidate_rank: int = option(64, "width of the box's scorer")
@@ -74,13 +75,8 @@ class RecurrentConfig(NetworkConfig):
             self.require_equal("encoder_hidden_size", "encoder_embed_dim", "for --multichannel")
             if self.cell != "gru":
                 raise InputError("--multichannel needs --cell gru")
-        widths = {"relative_positions": self.states_dim, "pruning_attention": self.output_dim}
-        for name, width in widths.items():
-            if getattr(self, name) and width % self.attention_heads:
-                raise InputError(
-                    f"{flag(name)} needs --attention-heads ({self.attention_heads}) to divide "
-                    f"its width ({width})"
-                )
+        if self.attention_dim % self.attention_heads:
+            raise InputError("--attention-dim must be a multiple of --attention-heads")
 
     def init_ranges(self) -> list[float | None]:
         """For each layer; the last serves any further ones. None is torch's own start."""

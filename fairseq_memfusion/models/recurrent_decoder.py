@@ -31,6 +31,7 @@ class RecurrentState:
     wants_attention: bool = False
     attention: Tensor | None = None
     words: Tensor | None = None
+    box_table: Tensor | None = None
 
     def reorder(self, order: Tensor) -> None:
         self.cells = [tuple(part.index_select(0, order) for part in cell) for cell in self.cells]
@@ -69,7 +70,7 @@ class Decoder(nn.Module):
             self.read_out = Linear(dim + source_dim, config.output_dim)
         if config.pruning_attention:
             shape = Shape(config.output_dim, 0, config.attention_heads, True, config.dropout)
-            self.pruned_attention = CrossAttentionBlock(shape, source_dim)
+            self.pruned_attention = CrossAttentionBlock(shape, source_dim, config.attention_dim)
             self.norm = shape.final_norm()
 
     def start(self, encoded: RecurrentEncoded) -> RecurrentState:

@@ -107,7 +107,9 @@ class Encoder(nn.Module):
         if config.relative_positions:
             heads, reach = config.attention_heads, config.max_relative_distance
             self.norm = nn.LayerNorm(config.states_dim)
-            self.self_attention = RelativeSelfAttention(config.states_dim, heads, reach)
+            self.self_attention = RelativeSelfAttention(
+                config.states_dim, heads, reach, config.attention_dim
+            )
         if config.tag_dim:
             self.tag_table = nn.Embedding(sizes.tags, config.tag_dim)
             self.tags = Layer("gru", config.tag_dim, config.tag_dim, two_way=True)

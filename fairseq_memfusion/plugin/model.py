@@ -154,7 +154,7 @@ class NetworkModel(FairseqEncoderDecoderModel):
         return self.network.loss(prev_output_tokens, encoder_out.encoded, target, label_smoothing)
 
     def validation_counts(self, prev_output_tokens: Tensor, **source: Tensor) -> dict[str, Tensor]:
-        if not self.network.has_validation_counts:
+        if not self.network.words_a_step:
             return {}
         return self.network.validation_counts(prev_output_tokens, self.encoder(**source).encoded)
 

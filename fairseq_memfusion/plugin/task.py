@@ -21,6 +21,7 @@ from omegaconf import II
 from fairseq_memfusion.errors import InputError
 from fairseq_memfusion.evaluation.scores import Scorer
 from fairseq_memfusion.plugin.annotator import Annotator, PerSentence, as_grids
+from fairseq_memfusion.plugin.box_search import fits_a_box, narrowed
 from fairseq_memfusion.runs.data import DataFolder
 from fairseq_memfusion.runs.recipes import SEARCH
 from fairseq_memfusion.text.pipeline import TextPipeline
@@ -189,7 +190,10 @@ class MemfusionTranslationTask(TranslationTask):
         if self.pipeline and not planned:
             args = copy.copy(args)
             args.unkpen = math.inf
-        return super().build_generator(models, args, *more, **kwargs)
+        generator = super().build_generator(models, args, *more, **kwargs)
+        if fits_a_box(generator) and not getattr(args, "prefix_size", 0):
+            return narrowed(generator)
+        return generator
 
     def valid_step(self, sample: dict[str, Any], model: Any, criterion: Any) -> Any:
         loss, sample_size, logged = super().valid_step(sample, model, criterion)

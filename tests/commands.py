@@ -1,0 +1,31 @@
+"""Run the scripts and fairseq's commands as a user does."""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+from fairseq_memfusion import USER_DIR
+
+BIN = Path(sys.executable).parent
+OURS = ["--user-dir", USER_DIR, "--task", "memfusion_translation"]
+
+
+def call(*command, stdin="", ok=True, cwd=None):
+    environment = os.environ | {"PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}"}
+    words = [str(word) for word in command]
+    done = subprocess.run(
+        words, input=stdin, capture_output=True, encoding="utf-8", env=environment, cwd=cwd
+    )
+    assert (done.returncode == 0) == ok, done.stdout[-3000:] + done.stderr[-3000:]
+    assert "Traceback" not in done.stdout + done.stderr
+    return done.stdout if ok else done.stderr
+
+
+def lines(path):
+    return path.read_text(encoding="utf-8").splitlines()
+
+
+def translations(output):
+    return re.findall(r"^D-\d+\t\S+\t(.*)$", output, re.MULTILINE)

@@ -1,0 +1,102 @@
+"""The recurrent models through the three scripts and fairseq-interactive, Chinese to English."""
+
+import json
+import os
+import re
+import shutil
+from concurrent.futures import ThreadPoolExecutor
+from unittest import mock
+
+import pytest
+import sacrebleu
+from commands import OURS, call, lines, translations
+from conftest import ROOT
+from tiny_bert import write_tiny_bert
+from toys import SMALL_RECURRENT
+
+from fairseq_memfusion.models.presets import ARCHITECTURES
+from fairseq_memfusion.text.sample import write_sample
+
+RECURRENT = [name for name, preset in ARCHITECTURES.items() if preset.family == "recurrent"]
+SPLITS = "train", "valid", "test"
+QUICK = [*SMALL_RECURRENT, "--no-valid-bleu"]
+
+
+@pytest.fixture(scope="module")
+def text(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("text")
+    write_sample(folder, train=603, valid=21, test=21)
+    return folder
+
+
+def preprocess(text, name, *flags):
+    splits = [word for split in SPLITS for word in (f"--{split}", text / f"{split}.tsv")]
+    flags = ["--src", "zh", "--tgt", "en", "--columns", "en,zh", *splits, *flags]
+    call(ROOT / "preprocess.sh", *flags, "--out", text / name)
+    return text / name
+
+
+@pytest.fixture(scope="module")
+def parsed_data(text):
+    """Each character is a word, under the one before it."""
+    for split in SPLITS:
+        with (text / f"{split}.conllu").open("w", encoding="utf-8") as file:
+            for line in lines(text / f"{split}.tsv"):
+                for place, word in enumerate("".join(line.split("\t")[1].split())):
+                    tag = "X" if word.isascii() else "NOUN"
+                    print(place + 1, word, "_", tag, *"__", place, *"___", sep="\t", file=file)
+                print(file=file)
+    return preprocess(text, "parsed", "--conllu", *(text / f"{s}.conllu" for s in SPLITS))
+
+
+@pytest.fixture(scope="module")
+def runs(parsed_data, tmp_path_factory):
+    """Two at a time: these runs are nearly all start-up."""
+
+    def train_and_score(arch, run):
+        call(ROOT / "train.sh", parsed_data, run, "--arch", arch, *QUICK, "--max-update", "12")
+        call(ROOT / "evaluate.sh", run, "--max-len-a", "0")
+        return run
+
+    with mock.patch.dict(os.environ, OMP_NUM_THREADS="1"), ThreadPoolExecutor(2) as pool:
+        return {a: pool.submit(train_and_score, a, tmp_path_factory.mktemp(a)) for a in RECURRENT}
+
+
+@pytest.mark.parametrize("arch", RECURRENT)
+def test_each_architecture_trains_and_is_scored(runs, parsed_data, arch):
+    run = runs[arch].result()
+    log = (run / "train.log").read_text()
+    first, *_, last = map(float, re.findall(r"\| (?:train|valid) \|.*? loss ([\d.]+)", log))
+    assert last < first
+    assert ("box_hits" in log) == (arch == "nseq2seq")
+    hyps, refs = lines(run / "test.hyp"), lines(parsed_data / "raw/test.tgt")
+    scores = json.loads((run / "test.json").read_text())
+    assert (len(hyps), scores["chrf"]) == (21, sacrebleu.corpus_chrf(hyps, [refs]).score)
+
+
+def test_an_ensemble_of_runs_has_its_own_files(runs):
+    run, *others = (runs[a].result() for a in ("lstm_sutskever", "bigru_pos", "nseq2seq"))
+    alone = (run / "test.json").read_text()
+    call(ROOT / "evaluate.sh", run, "--ensemble", *others, "--max-len-a", "0")
+    assert json.loads((run / "test.ensemble.json").read_text())["command"].count("_best.pt") == 3
+    assert len(lines(run / "test.ensemble.hyp")) == 21
+    assert (run / "test.json").read_text() == alone
+
+
+def test_raw_text_gets_the_tags_and_vectors_that_the_data_had(text, tmp_path):
+    data, run = preprocess(text, "tagged", "--tagger", "jieba"), tmp_path / "run"
+    source, target = (write_tiny_bert(tmp_path / side) for side in ("source", "target"))
+    flags = ["--arch", "nseq2seq", *QUICK, "--tag-dim", "8", "--max-update", "200"]
+    flags += ["--source-bert", source, "--target-bert", target]
+    shown = call(ROOT / "train.sh", data, run, *flags)
+    assert shown.count("BERT has read 603 of 603 lines") == 1  # in over ten epochs
+    shutil.rmtree(target)  # only training reads it
+    call(ROOT / "evaluate.sh", run)
+    assert json.loads((run / "test.json").read_text())["bleu"] > 20
+
+    command = ["fairseq-interactive", data, *OURS, "--path", run / "checkpoint_best.pt"]
+    command += ["--buffer-size", "10", "--batch-size", "4"]
+    output = call(*command, stdin="\n".join(["", *lines(data / "raw/test.src")]))
+    assert translations(output) == ["", *lines(run / "test.hyp")]
+    write_tiny_bert(source, seed=1)
+    assert "trained with another BERT" in call(*command, stdin="电机", ok=False)
