@@ -18,6 +18,9 @@ from fairseq_memfusion.layers.recurrent import ENCODER_CELLS, CellState, Recurre
 from fairseq_memfusion.models.network import Annotations, Encoded, Vocabularies
 from fairseq_memfusion.models.recurrent_config import RecurrentConfig
 
+# A cell's states are small. At full size, self-attention over their norms would drown them.
+_UPDATE_SCALE = 0.1
+
 
 @dataclass(frozen=True)
 class RecurrentEncoded(Encoded):
@@ -124,7 +127,7 @@ class Encoder(nn.Module):
             states = layout.pack(_reordered(layout.unpack(states), order))
         summary = last[-1][0]
         if self.self_attention is not None:
-            update = self.dropout(self.self_attention(self.norm(states), layout))
+            update = _UPDATE_SCALE * self.dropout(self.self_attention(self.norm(states), layout))
             states, summary = states + update, summary + layout.last(update)
         if self.tags is not None:
             assert annotations.analysis is not None

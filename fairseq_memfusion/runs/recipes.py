@@ -34,23 +34,26 @@ _OUR_FLAGS: Flags = {
     "--clip-norm": 1.0,
     "--dropout": 0.2,
     "--label-smoothing": 0.1,
-    "--share-decoder-input-output-embed": True,
 }
 
 RECIPES = {
     "default": Recipe(
         "the Transformers' default: Muon, norm before, shared embeddings",
         paper=None,
-        flags=_OUR_FLAGS | {"--encoder-normalize-before": True, "--decoder-normalize-before": True},
+        flags={
+            **_OUR_FLAGS,
+            "--share-decoder-input-output-embed": True,
+            "--encoder-normalize-before": True,
+            "--decoder-normalize-before": True,
+        },
         flags_by_size={"tiny": {"--lr": 0.005}, "small": {"--lr": 0.003}, "base": {"--lr": 0.0015}},
         shares_embeddings=True,
     ),
     "recurrent": Recipe(
-        "the recurrent models' default: Muon, shared embeddings",
+        "the recurrent models' default: Muon, separate embeddings",
         paper=None,
         flags=_OUR_FLAGS,
         flags_by_size={"tiny": {"--lr": 0.01}, "small": {"--lr": 0.005}, "base": {"--lr": 0.003}},
-        shares_embeddings=True,
     ),
     "memory-fusion": Recipe(
         "Adam, 64 sentences an update, 25,000 updates",
