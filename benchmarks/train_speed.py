@@ -49,11 +49,13 @@ SUITES = {
     },
     "lstm": {
         **_stock("lstm", "--decoder-attention False"),
-        **{arch: Contender(arch) for arch in ("lstm_residual_sutskever", "lstm_seq2seq")},
+        "sutskever": Contender("lstm_residual_sutskever"),
+        "sutskever-fp32": Contender("lstm_residual_sutskever", ("--fp32",)),
     },
     "lstm-attention": {
         **_stock("lstm", "--decoder-attention True"),
-        "lstm_attention": Contender("lstm_attention"),
+        "attention": Contender("lstm_attention"),
+        "attention-fp32": Contender("lstm_attention", ("--fp32",)),
     },
 }
 

@@ -11,6 +11,7 @@ from torch.testing import assert_close
 from torch.utils.flop_counter import FlopCounterMode
 from toys import EOS, PAD, build, configuration, ragged_batch, toy_task
 
+from fairseq_memfusion.errors import InputError
 from fairseq_memfusion.layers.candidate_box import best_columns
 from fairseq_memfusion.models.network import Annotations
 from fairseq_memfusion.plugin.box_search import fits_a_box, narrowed
@@ -33,7 +34,15 @@ def test_the_quick_search_for_the_best_words_is_exact(columns):
     scores[0, -12:] += 9  # in the columns that fill no block
     scores[1, :: max(1, columns // 64)] += 9  # all in one block
     expected = scores.topk(min(10, columns)).indices.sort().values
-    assert torch.equal(best_columns(scores, 10).sort().values, expected)
+    assert torch.equal(best_columns(scores, min(10, columns))[0].sort().values, expected)
+
+
+@pytest.mark.parametrize(("columns", "tolerance"), [(300, 1e-4), (30_000, 0.02)])
+def test_the_odds_give_the_probability_of_the_best_words(columns, tolerance):
+    ranks = torch.rand(20, columns, generator=torch.Generator().manual_seed(0)).argsort(1) + 3
+    scores = -2 * ranks.log()  # a long tail, as of words
+    expected = scores.softmax(1).topk(10).values.sum(1, keepdim=True)
+    assert_close((-best_columns(scores, 10)[1]).sigmoid(), expected, atol=tolerance, rtol=0)
 
 
 @torch.no_grad()
@@ -41,10 +50,12 @@ def test_the_box_holds_the_scorers_best_with_their_full_logits(task):
     source = ragged_batch(task)["net_input"]["src_tokens"]
     model, unboxed = build(task, "nseq2seq"), build(task, "nseq2seq", "--candidate-words", "0")
     logits, state = first_step(model, source)
-    assert_close(logits, first_step(unboxed, source)[0].gather(1, state.words))
+    words = state.words[:, :10]
+    assert_close(logits[:, :10], first_step(unboxed, source)[0].gather(1, words))
     proposals = model.train()(source, None, torch.full((4, 1), EOS))[1]["sides"][0][:, 0]
-    held = proposals.gather(1, state.words).sort(descending=True).values
+    held = proposals.gather(1, words).sort(descending=True).values
     assert_close(held, proposals.topk(10).values, atol=0, rtol=0.02)  # it may rank in bfloat16
+    assert (logits.softmax(1)[:, 10] > 0.5).all()  # an untrained box is sure of nothing
 
 
 @torch.no_grad()
@@ -141,3 +152,24 @@ def test_searches_that_need_every_word_get_them(task, search):
     model = build(task, "nseq2seq")
     assert not fits_a_box(task.build_generator([model], Namespace(**search)))
     assert not fits_a_box(task.build_generator([model, model], Namespace()))
+
+
+def test_a_box_that_holds_every_word_changes_nothing():
+    task = toy_task()
+    results = []
+    for words in ("0", "5000"):
+        model = build(task, "nseq2seq", "--candidate-words", words)
+        generator = task.build_generator([model], Namespace(max_len_b=7))
+        beams = (narrowed(generator) if fits_a_box(generator) else generator)(ragged_batch(task))
+        results.append([beam[0]["positional_scores"] for beam in beams])
+    assert_close(*results)
+
+
+def test_a_trained_box_can_be_left_out(task):
+    unboxed = build(task, "nseq2seq", "--no-candidate-box")
+    assert not unboxed.load_state_dict(build(task, "nseq2seq").state_dict()).unexpected_keys
+
+
+def test_alignments_need_attention(task):
+    with pytest.raises(InputError, match="no attention"):
+        build(task, "nseq2seq", "--no-pruning-attention").make_generation_fast_(need_attn="hard")

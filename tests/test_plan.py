@@ -9,6 +9,7 @@ from fairseq import options
 from fairseq.dataclass.utils import convert_namespace_to_omegaconf
 from fairseq.optim.sgd import SGD
 from omegaconf import OmegaConf
+from tiny_bert import write_tiny_bert
 
 from fairseq_memfusion.errors import InputError
 from fairseq_memfusion.plugin.plan import Plan
@@ -83,6 +84,19 @@ def test_the_n_seq2seq_recipe_stops_early_by_epochs(plan):
 def test_missing_tags_name_the_options_that_add_them(plan, arch, lacking):
     with pytest.raises(InputError, match=f"{arch} needs {lacking} .* --tagger .* --conllu"):
         plan(arch=arch)
+
+
+def test_a_run_neither_gains_a_source_bert_nor_reads_its_target_bert_again(plan, tmp_path_factory):
+    bert = str(write_tiny_bert(tmp_path_factory.mktemp("bert")))
+    pretend_trained(plan("--target-bert", bert, arch="nseq2seq"))
+    assert parsed(plan("--target-bert", bert)).target_bert == ""
+    with pytest.raises(InputError, match="started with --source-bert ''"):
+        plan("--source-bert", bert)
+
+
+def test_a_memory_that_nothing_reads_is_refused(plan):
+    with pytest.raises(InputError, match="--multichannel needs attention"):
+        plan("--context", "fixed", arch="bigru_multichannel")
 
 
 def test_the_users_flags_win_and_unused_ones_of_ours_go(plan):

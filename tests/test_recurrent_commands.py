@@ -83,6 +83,13 @@ def test_an_ensemble_of_runs_has_its_own_files(runs):
     assert (run / "test.json").read_text() == alone
 
 
+def test_forced_words_get_their_real_scores(runs, parsed_data):
+    command = ["fairseq-generate", parsed_data, *OURS, "--prefix-size", "4", "--max-len-b", "6"]
+    output = call(*command, "--path", runs["nseq2seq"].result() / "checkpoint_best.pt")
+    scores = [float(x) for row in re.findall(r"^P-\d+\t(.*)", output, re.M) for x in row.split()]
+    assert -40 < min(scores) < -5
+
+
 def test_raw_text_gets_the_tags_and_vectors_that_the_data_had(text, tmp_path):
     data, run = preprocess(text, "tagged", "--tagger", "jieba"), tmp_path / "run"
     source, target = (write_tiny_bert(tmp_path / side) for side in ("source", "target"))

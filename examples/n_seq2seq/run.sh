@@ -12,6 +12,12 @@ fi
 root=$(dirname "$(readlink -f "$0")")/../..
 out=$4
 all=(none bert positions pruning box bert+pruning+box bert+positions+box bert+positions+pruning+box)
+for parts in ${PARTS:-}; do
+  if [[ ! +$parts =~ ^(\+(none|bert|positions|pruning|box))+$ ]]; then
+    echo "error: PARTS has $parts: give none, or join bert, positions, pruning and box with +" >&2
+    exit 2
+  fi
+done
 
 "$root/preprocess.sh" --src zh --tgt en --train "$1" --valid "$2" --test "$3" --out "$out/data"
 for parts in ${PARTS:-${all[@]}}; do

@@ -1,5 +1,7 @@
 """A cheap scorer that proposes the few words which the output layer then scores."""
 
+import math
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -11,21 +13,33 @@ _BLOCK = 64  # words
 _CPU_CHUNK_SCORES = 2**22  # what stays in the cache while its best are found
 
 
-def best_columns(scores: Tensor, count: int) -> Tensor:
-    """As `scores.topk(count).indices`, in any order, but several times faster on long rows.
+def _split_best(scores: Tensor, count: int) -> tuple[Tensor, Tensor, Tensor]:
+    """The best columns, their scores, and all the scores with -inf in those columns."""
+    best, columns = scores.topk(count, sorted=False)
+    return columns, best, scores.scatter(1, columns, -math.inf)
 
-    The best columns lie in the blocks with the best maxima, and a maximum is cheap.
+
+def best_columns(scores: Tensor, count: int) -> tuple[Tensor, Tensor]:
+    """`scores.topk(count).indices`, in any order, and the log-odds [rows, 1] of the other columns
+    against them under a softmax.
+
+    The best columns lie in the blocks with the best maxima, and a maximum is cheap. In the odds,
+    each other block counts as its maximum alone.
     """
     blocks = scores.size(1) // _BLOCK
     if blocks <= count:
-        return scores.topk(min(count, scores.size(1)), sorted=False).indices
-    # Block i is every `blocks`-th column from i: words of like frequency are spread out.
-    whole = blocks * _BLOCK
-    best = scores[:, :whole].unflatten(1, (_BLOCK, blocks)).amax(1).topk(count, sorted=False)
-    members = torch.arange(0, whole, blocks, device=scores.device)
-    rest = torch.arange(whole, scores.size(1), device=scores.device).expand(len(scores), -1)
-    columns = torch.cat([(best.indices[:, :, None] + members).flatten(1), rest], 1)
-    return columns.gather(1, scores.gather(1, columns).topk(count, sorted=False).indices)
+        columns, best, others = _split_best(scores, count)
+    else:
+        # Block i is every `blocks`-th column from i: words of like frequency are spread out.
+        whole = blocks * _BLOCK
+        maxima = scores[:, :whole].unflatten(1, (_BLOCK, blocks)).amax(1)
+        best_blocks, _, other_blocks = _split_best(maxima, count)
+        members = torch.arange(0, whole, blocks, device=scores.device)
+        rest = torch.arange(whole, scores.size(1), device=scores.device).expand(len(scores), -1)
+        near = torch.cat([(best_blocks[:, :, None] + members).flatten(1), rest], 1)
+        places, best, others = _split_best(scores.gather(1, near), count)
+        columns, others = near.gather(1, places), torch.cat([others, other_blocks], 1)
+    return columns, others.float().logsumexp(1, True) - best.float().logsumexp(1, True)
 
 
 class CandidateBox(nn.Module):
@@ -33,7 +47,7 @@ class CandidateBox(nn.Module):
 
     def __init__(self, in_dim: int, rank: int, vocabulary_size: int, words: int) -> None:
         super().__init__()
-        self.words = words
+        self.words = min(words, vocabulary_size)
         self.narrow = Linear(in_dim, rank)
         self.table = nn.Embedding(vocabulary_size, rank)
         nn.init.normal_(self.table.weight, std=rank**-0.5)
@@ -43,17 +57,23 @@ class CandidateBox(nn.Module):
         return self.narrow(torch.cat([previous.to(state.dtype), state], 1).detach())
 
     def quick_table(self) -> Tensor:
-        """B, in half the bytes where that is faster. It ranks words, and gives none its score."""
+        """B, in half the bytes where that is faster. Only the proposals depend on it."""
         table = self.table.weight
         return table.bfloat16() if table.is_cpu and has_native_bfloat16() else table
 
-    def propose(self, previous: Tensor, state: Tensor, table: Tensor) -> Tensor:
-        """[rows, words]. `table` is the `quick_table`."""
+    def propose(self, previous: Tensor, state: Tensor, table: Tensor) -> tuple[Tensor, Tensor]:
+        """The `best_columns` of the scores. `table` is the `quick_table`."""
         queries = self(previous, state).to(table.dtype)
         rows = max(1, _CPU_CHUNK_SCORES // len(table)) if state.is_cpu else len(state)
-        return torch.cat([best_columns(linear(q, table), self.words) for q in queries.split(rows)])
+        chunks = (best_columns(linear(q, table), self.words) for q in queries.split(rows))
+        words, odds = zip(*chunks, strict=True)
+        return torch.cat(words), torch.cat(odds)
 
 
-def logits_of(words: Tensor, features: Tensor, weight: Tensor) -> Tensor:
-    """[rows, words], [rows, dim], [vocabulary, dim] -> [rows, words]."""
-    return (features[:, None] @ F.embedding(words, weight).mT)[:, 0]
+def logits_of(words: Tensor, odds: Tensor, features: Tensor, weight: Tensor) -> Tensor:
+    """[rows, words + 1]: the words' own logits, then one that stands for all other words.
+
+    Without that one, a box of poor words would look as sure as a box of good ones.
+    """
+    logits = (features[:, None] @ F.embedding(words, weight).mT)[:, 0].float()
+    return torch.cat([logits, logits.logsumexp(1, keepdim=True) + odds], 1)

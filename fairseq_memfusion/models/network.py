@@ -54,7 +54,8 @@ class Network(nn.Module):
 
     output_weight: Tensor  # [target vocabulary, dim]
     needs_document_counts = False
-    words_a_step = 0  # how many words a step scores, if not all
+    has_attention = True
+    words_a_step = 0  # how many words a step scores. 0 is all, and can be set on any network
 
     def __init__(self, vocabularies: Vocabularies) -> None:
         super().__init__()

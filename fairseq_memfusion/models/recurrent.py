@@ -1,6 +1,7 @@
 """The recurrent encoder-decoder, with its initialisation and its optional candidate box."""
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 from fairseq_memfusion.layers.candidate_box import CandidateBox, logits_of
@@ -29,7 +30,8 @@ class Recurrent(Network):
                 vocabularies.target_size,
                 config.candidate_words,
             )
-            self.words_a_step = self.box.words
+            self.words_a_step = self.box.words and self.box.words + 1
+        self.has_attention = config.attends_in_turn or config.pruning_attention
         self._start_uniformly(config.init_ranges())
 
     def _start_uniformly(self, ranges: list[float | None]) -> None:
@@ -66,7 +68,7 @@ class Recurrent(Network):
     def start(self, encoded: Encoded) -> RecurrentState:
         assert isinstance(encoded, RecurrentEncoded)
         state = self.decoder.start(encoded)
-        if self.box is not None and self.box.words:
+        if self.box is not None and self.words_a_step:
             state.box_table = self.box.quick_table()
         return state
 
@@ -74,8 +76,9 @@ class Recurrent(Network):
         features = self.decoder.step(tokens, state)
         if self.box is None or state.box_table is None:
             return linear(features, self.output_weight)
-        state.words = self.box.propose(self.decoder.table(tokens), features, state.box_table)
-        return logits_of(state.words, features, self.output_weight)
+        words, odds = self.box.propose(self.decoder.table(tokens), features, state.box_table)
+        state.words = F.pad(words, (0, 1), value=self.pad)  # for the others: no search picks it
+        return logits_of(words, odds, features, self.output_weight)
 
     def side_outputs(self, previous: Tensor, features: Tensor) -> list[tuple[Tensor, Tensor]]:
         if self.box is None:
@@ -88,6 +91,6 @@ class Recurrent(Network):
         layout = Layout(previous != self.pad)
         features = self.features(previous, layout, encoded)
         embedded = self.decoder.table(layout.pack(previous))
-        words = self.box.propose(embedded, features, self.box.quick_table())
+        words, _ = self.box.propose(embedded, features, self.box.quick_table())
         best = torch.cat([linear(x, self.output_weight).argmax(1) for x in features.split(512)])
         return {"box_hits": ((words == best[:, None]).any(1) & layout.pack(layout.mask)).sum()}

@@ -75,6 +75,8 @@ class RecurrentConfig(NetworkConfig):
             self.require_equal("encoder_hidden_size", "encoder_embed_dim", "for --multichannel")
             if self.cell != "gru":
                 raise InputError("--multichannel needs --cell gru")
+            if not (self.attends_in_turn or self.pruning_attention):
+                raise InputError("--multichannel needs attention to read it: --context additive")
         if self.attention_dim % self.attention_heads:
             raise InputError("--attention-dim must be a multiple of --attention-heads")
 

@@ -51,7 +51,7 @@ def fits_a_box(generator: Any) -> bool:
     model, *others = generator.model.models
     words = model.network.words_a_step if hasattr(model, "network") else 0
     by_word = generator.lm_model, generator.repeat_ngram_blocker, *others
-    fills_beam = words >= generator.beam_size + generator.tgt_dict.nspecial
+    fills_beam = words > generator.beam_size + generator.tgt_dict.nspecial
     return fills_beam and all(part is None for part in by_word)
 
 

@@ -97,6 +97,8 @@ class Decoder(FairseqIncrementalDecoder):
             state.reorder(new_order)
 
     def make_generation_fast_(self, need_attn: Any = False, **kwargs: Any) -> None:
+        if need_attn and not self.network.has_attention:
+            raise InputError("this model has no attention to align by: leave out --print-alignment")
         self.wants_attention = bool(need_attn)
 
     def max_positions(self) -> int:
@@ -172,6 +174,9 @@ class NetworkModel(FairseqEncoderDecoderModel):
             )
             if ours is not None and saved is not None and ours.tolist() != saved.tolist():
                 raise InputError(f"the checkpoint was trained with {difference}")
+        if getattr(self.network, "box", None) is None:  # no other weight depends on a box
+            for key in [key for key in state_dict if key.startswith("network.box.")]:
+                del state_dict[key]
         self._count_documents = None  # a checkpoint brings its own counts
 
     def set_num_updates(self, num_updates: int) -> None:

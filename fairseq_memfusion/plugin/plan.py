@@ -190,6 +190,8 @@ class Plan:
         fixed |= {name: cfg[name]["_name"] for name in ("optimizer", "criterion")}
         fixed |= {name: cfg["common"][name] for name in ("fp16", "amp")}
         fixed["best_checkpoint_metric"] = cfg["checkpoint"]["best_checkpoint_metric"]
+        if bool(bert := cfg["model"].get("source_bert")) != bool(getattr(args, "source_bert", "")):
+            self.request.refuse_change("source_bert", bert or "''", args.source_bert or "''")
         for name, stored in fixed.items():
             if stored not in (None, getattr(args, name)):
                 self.request.refuse_change(name, stored, getattr(args, name))

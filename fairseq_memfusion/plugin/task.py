@@ -94,6 +94,8 @@ class MemfusionTranslationTask(TranslationTask):
         return super().setup_task(cfg, **kwargs)
 
     def load_dataset(self, split: str, *args: Any, **kwargs: Any) -> None:
+        if self.cfg.truncate_source and (self.annotator.analysis or self.annotator.bert):
+            raise InputError("a model that reads tags, heads or BERT takes no --truncate-source")
         super().load_dataset(split, *args, **kwargs)
         dataset, references, cache = self.datasets[split], [], None
         if split == self.cfg.train_subset:
@@ -190,10 +192,12 @@ class MemfusionTranslationTask(TranslationTask):
         if self.pipeline and not planned:
             args = copy.copy(args)
             args.unkpen = math.inf
+        # A forced word needs its real score, which a candidate box may not have.
+        if getattr(args, "prefix_size", 0) or getattr(args, "constraints", None):
+            for model in (model for model in models if hasattr(model, "network")):
+                model.network.words_a_step = 0
         generator = super().build_generator(models, args, *more, **kwargs)
-        if fits_a_box(generator) and not getattr(args, "prefix_size", 0):
-            return narrowed(generator)
-        return generator
+        return narrowed(generator) if fits_a_box(generator) else generator
 
     def valid_step(self, sample: dict[str, Any], model: Any, criterion: Any) -> Any:
         loss, sample_size, logged = super().valid_step(sample, model, criterion)
