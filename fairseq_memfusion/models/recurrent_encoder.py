@@ -18,7 +18,7 @@ from fairseq_memfusion.layers.recurrent import ENCODER_CELLS, CellState, Recurre
 from fairseq_memfusion.models.network import Annotations, Encoded, Vocabularies
 from fairseq_memfusion.models.recurrent_config import RecurrentConfig
 
-# A cell's states are small. At full size, self-attention over their norms would drown them.
+# Embeddings and a cell's states are small. An update made from normalised vectors would drown them.
 _UPDATE_SCALE = 0.1
 
 
@@ -148,7 +148,7 @@ class Encoder(nn.Module):
         if self.vectors is not None:
             assert annotations.vectors is not None
             vectors = layout.pack(_reordered(annotations.vectors, order)).to(x.dtype)
-            x = x + self.vectors(self.dropout(vectors))
+            x = x + _UPDATE_SCALE * self.vectors(self.dropout(vectors))
         return self.dropout(x)
 
     def _read(self, embedded: Tensor, layout: Layout) -> tuple[Tensor, list[CellState]]:
