@@ -51,7 +51,7 @@ def test_the_box_holds_the_scorers_best_with_their_full_logits(task):
     model, unboxed = build(task, "nseq2seq"), build(task, "nseq2seq", "--candidate-words", "0")
     logits, state = first_step(model, source)
     words = state.words[:, :10]
-    assert_close(logits[:, :10], first_step(unboxed, source)[0].gather(1, words))
+    assert_close(logits[:, :10], first_step(unboxed, source)[0].gather(1, words).log_softmax(1))
     proposals = model.train()(source, None, torch.full((4, 1), EOS))[1]["sides"][0][:, 0]
     held = proposals.gather(1, words).sort(descending=True).values
     assert_close(held, proposals.topk(10).values, atol=0, rtol=0.02)  # it may rank in bfloat16

@@ -13,12 +13,6 @@ _BLOCK = 64  # words
 _CPU_CHUNK_SCORES = 2**22  # what stays in the cache while its best are found
 
 
-def _split_best(scores: Tensor, count: int) -> tuple[Tensor, Tensor, Tensor]:
-    """The best columns, their scores, and all the scores with -inf in those columns."""
-    best, columns = scores.topk(count, sorted=False)
-    return columns, best, scores.scatter(1, columns, -math.inf)
-
-
 def best_columns(scores: Tensor, count: int) -> tuple[Tensor, Tensor]:
     """`scores.topk(count).indices`, in any order, and the log-odds [rows, 1] of the other columns
     against them under a softmax.
@@ -26,20 +20,20 @@ def best_columns(scores: Tensor, count: int) -> tuple[Tensor, Tensor]:
     The best columns lie in the blocks with the best maxima, and a maximum is cheap. In the odds,
     each other block counts as its maximum alone.
     """
-    blocks = scores.size(1) // _BLOCK
+    blocks, device = scores.size(1) // _BLOCK, scores.device
     if blocks <= count:
-        columns, best, others = _split_best(scores, count)
-    else:
-        # Block i is every `blocks`-th column from i: words of like frequency are spread out.
-        whole = blocks * _BLOCK
-        maxima = scores[:, :whole].unflatten(1, (_BLOCK, blocks)).amax(1)
-        best_blocks, _, other_blocks = _split_best(maxima, count)
-        members = torch.arange(0, whole, blocks, device=scores.device)
-        rest = torch.arange(whole, scores.size(1), device=scores.device).expand(len(scores), -1)
-        near = torch.cat([(best_blocks[:, :, None] + members).flatten(1), rest], 1)
-        places, best, others = _split_best(scores.gather(1, near), count)
-        columns, others = near.gather(1, places), torch.cat([others, other_blocks], 1)
-    return columns, others.float().logsumexp(1, True) - best.float().logsumexp(1, True)
+        best = scores.softmax(1, torch.float32).topk(count, sorted=False)
+        return best.indices, -best.values.sum(1, keepdim=True).logit(1e-6)
+    # Block i is every `blocks`-th column from i: words of like frequency are spread out.
+    whole = blocks * _BLOCK
+    maxima = scores[:, :whole].unflatten(1, (_BLOCK, blocks)).amax(1)
+    best_blocks = maxima.topk(count, sorted=False).indices
+    members = best_blocks[:, :, None] + torch.arange(0, whole, blocks, device=device)
+    rest = torch.arange(whole, scores.size(1), device=device).expand(len(scores), -1)
+    near = torch.cat([members.flatten(1), rest], 1)
+    seen = torch.cat([scores.gather(1, near), maxima.scatter_(1, best_blocks, -math.inf)], 1)
+    best = seen.softmax(1, torch.float32)[:, : near.size(1)].topk(count, sorted=False)
+    return near.gather(1, best.indices), -best.values.sum(1, keepdim=True).logit(1e-6)
 
 
 class CandidateBox(nn.Module):
@@ -71,9 +65,9 @@ class CandidateBox(nn.Module):
 
 
 def logits_of(words: Tensor, odds: Tensor, features: Tensor, weight: Tensor) -> Tensor:
-    """[rows, words + 1]: the words' own logits, then one that stands for all other words.
+    """[rows, words + 1]: the words' own logits, less a constant, then one that stands for all other words.
 
     Without that one, a box of poor words would look as sure as a box of good ones.
     """
-    logits = (features[:, None] @ F.embedding(words, weight).mT)[:, 0].float()
-    return torch.cat([logits, logits.logsumexp(1, keepdim=True) + odds], 1)
+    logits = (features[:, None] @ F.embedding(words, weight).mT)[:, 0]
+    return torch.cat([logits.log_softmax(1, torch.float32), odds], 1)
