@@ -65,7 +65,7 @@ class CandidateBox(nn.Module):
 
 
 def logits_of(words: Tensor, odds: Tensor, features: Tensor, weight: Tensor) -> Tensor:
-    """[rows, words + 1]: the words' own logits, less a constant, then one that stands for all other words.
+    """[rows, words + 1]: the words' logits, then one that stands for all other words.
 
     Without that one, a box of poor words would look as sure as a box of good ones.
     """
