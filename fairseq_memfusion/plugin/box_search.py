@@ -1,6 +1,6 @@
 """fairseq's beam search over only the words in a candidate box.
 
-fairseq's generator makes several passes over [hypotheses, vocabulary] at each step, much of the work
+fairseq's generator makes several passes over [hypotheses, vocabulary] at each step, which is work
 that a box is meant to save. Here its vocabulary is a few columns: the special symbols, at their
 own numbers so that its rules for them hold, and then each hypothesis's box.
 """
