@@ -13,6 +13,7 @@ from fairseq.optim import FP16Optimizer
 from fairseq.tasks import FairseqTask
 
 from fairseq_memfusion.errors import InputError
+from fairseq_memfusion.plugin.compat import batches, precision
 from fairseq_memfusion.plugin.model import NetworkModel
 
 
@@ -23,50 +24,6 @@ def _allow_fairseq_checkpoints() -> None:
     numbers = [type(np.dtype(kind)) for kind in (np.int64, np.float64)]
     allowed: list[Any] = [argparse.Namespace, rebuild_array, np.ndarray, np.dtype, *numbers]
     torch.serialization.add_safe_globals(allowed)
-
-
-def _keep_matrices_under_fp16() -> None:
-    """fairseq's fp16 wrapper flattens all parameters into one vector. Muon needs their shapes."""
-    build = FP16Optimizer.build_optimizer.__func__
-
-    def build_optimizer(cls: type, cfg: Any, params: Any, **kwargs: Any) -> Any:
-        if cfg.optimizer._name == "muon":
-            cfg.common.fp16_no_flatten_grads = True
-        return build(cls, cfg, params, **kwargs)
-
-    FP16Optimizer.build_optimizer = classmethod(build_optimizer)
-
-
-def _keep_the_last_batch() -> None:
-    """fairseq's 2024 code drops the last batch unless its size is a multiple of
-    --required-batch-size-multiple. The longest sentences go untrained and unscored, unnoticed."""
-    batch_by_size = data_utils.batch_by_size
-
-    def with_last_batch(indices: Any, *args: Any, **kwargs: Any) -> list[Any]:
-        if not isinstance(indices, np.ndarray):
-            indices = np.fromiter(indices, dtype=np.int64)
-        batches = batch_by_size(indices, *args, **kwargs)
-        rest = indices[sum(map(len, batches)) :]
-        return [*batches, rest] if len(rest) else batches
-
-    data_utils.batch_by_size = with_last_batch
-
-
-def _resume_with_the_same_batches() -> None:
-    """fairseq's 2024 code forms its batches once, seeded by the epoch that the process starts in.
-    A resumed run would get other batches, and so skip and repeat sentences in that epoch."""
-    get_batch_iterator = FairseqTask.get_batch_iterator
-
-    def as_in_the_first_epoch(task: Any, dataset: Any, *args: Any, **kwargs: Any) -> Any:
-        rebuilt = kwargs.get("disable_iterator_cache") or kwargs.get("update_epoch_batch_itr")
-        epoch, formed_once = kwargs.get("epoch", 1), task.can_reuse_epoch_itr(dataset)
-        if epoch <= 1 or rebuilt or not formed_once or dataset in task.dataset_to_epoch_iter:
-            return get_batch_iterator(task, dataset, *args, **kwargs)
-        iterator = get_batch_iterator(task, dataset, *args, **kwargs | {"epoch": 1})
-        iterator.epoch = epoch
-        return iterator
-
-    FairseqTask.get_batch_iterator = as_in_the_first_epoch
 
 
 def _load_pretrained_only_for_training() -> None:
@@ -112,9 +69,8 @@ def _show_input_errors_plainly() -> None:
 
 def apply_patches() -> None:
     _allow_fairseq_checkpoints()
-    _keep_matrices_under_fp16()
-    _keep_the_last_batch()
-    _resume_with_the_same_batches()
+    precision.apply_patches()
+    batches.apply_patches()
     _load_pretrained_only_for_training()
     _hide_warnings_about_fairseq()
     _show_input_errors_plainly()

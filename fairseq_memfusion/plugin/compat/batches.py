@@ -1,0 +1,44 @@
+"""Patches for how batches are formed."""
+
+from typing import Any
+
+import numpy as np
+from fairseq.data import data_utils
+from fairseq.tasks import FairseqTask
+
+
+def _keep_the_last_batch() -> None:
+    """fairseq's 2024 code drops the last batch unless its size is a multiple of
+    --required-batch-size-multiple. The longest sentences go untrained and unscored, unnoticed."""
+    batch_by_size = data_utils.batch_by_size
+
+    def with_last_batch(indices: Any, *args: Any, **kwargs: Any) -> list[Any]:
+        if not isinstance(indices, np.ndarray):
+            indices = np.fromiter(indices, dtype=np.int64)
+        batches = batch_by_size(indices, *args, **kwargs)
+        rest = indices[sum(map(len, batches)) :]
+        return [*batches, rest] if len(rest) else batches
+
+    data_utils.batch_by_size = with_last_batch
+
+
+def _resume_with_the_same_batches() -> None:
+    """fairseq's 2024 code forms its batches once, seeded by the epoch that the process starts in.
+    A resumed run would get other batches, and so skip and repeat sentences in that epoch."""
+    get_batch_iterator = FairseqTask.get_batch_iterator
+
+    def as_in_the_first_epoch(task: Any, dataset: Any, *args: Any, **kwargs: Any) -> Any:
+        rebuilt = kwargs.get("disable_iterator_cache") or kwargs.get("update_epoch_batch_itr")
+        epoch, formed_once = kwargs.get("epoch", 1), task.can_reuse_epoch_itr(dataset)
+        if epoch <= 1 or rebuilt or not formed_once or dataset in task.dataset_to_epoch_iter:
+            return get_batch_iterator(task, dataset, *args, **kwargs)
+        iterator = get_batch_iterator(task, dataset, *args, **kwargs | {"epoch": 1})
+        iterator.epoch = epoch
+        return iterator
+
+    FairseqTask.get_batch_iterator = as_in_the_first_epoch
+
+
+def apply_patches() -> None:
+    _keep_the_last_batch()
+    _resume_with_the_same_batches()
