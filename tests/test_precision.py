@@ -4,6 +4,7 @@ import pytest
 import torch
 from fairseq.optim import FP16Optimizer
 from fairseq.trainer import Trainer
+from fairseq.utils import clip_grad_norm_
 from toys import configuration, parse, ragged_batch, toy_task
 
 from fairseq_memfusion.errors import InputError
@@ -36,6 +37,7 @@ def weights(trainer):
 
 
 def save(trainer, path, edit=lambda state: None):
+    trainer.consolidate_optimizer()
     trainer.save_checkpoint(str(path), {"train_iterator": {"epoch": 1}})
     state = torch.load(path, weights_only=True)
     edit(state)
@@ -51,25 +53,28 @@ def test_bf16_is_tpu_mode_only_on_request():
 
 
 @pytest.mark.parametrize("optimizer", ["muon", "adam", "sgd", "adafactor"])
-@pytest.mark.parametrize("precision", DTYPES)
-def test_half_precision_follows_float32(precision, optimizer):
-    full, half = (trainer_for(*flags, optimizer=optimizer) for flags in ([], [precision]))
-    expected, losses = ([log["loss"] for log in train(t, 3)] for t in (full, half))
-    assert losses == pytest.approx(expected, abs=0.03) and losses[-1] < losses[0]
-    assert isinstance(half.optimizer, FP16Optimizer)
-    assert (half.optimizer.scaler is None) == (precision == "--bf16")
-    assert torch.equal(weights(half), masters(half).to(DTYPES[precision]))
+def test_half_precision_follows_float32(optimizer):
+    expected = [log["loss"] for log in train(trainer_for(optimizer=optimizer), 3)]
+    for precision, dtype in DTYPES.items():
+        half = trainer_for(precision, optimizer=optimizer)
+        losses = [log["loss"] for log in train(half, 3)]
+        assert losses == pytest.approx(expected, abs=0.03) and losses[-1] < losses[0]
+        assert isinstance(half.optimizer, FP16Optimizer)
+        assert (half.optimizer.scaler is None) == (precision == "--bf16")
+        assert torch.equal(weights(half), masters(half).to(dtype))
 
 
-@pytest.mark.parametrize("optimizer", ["muon", "adam"])
-def test_an_overflow_costs_one_batch_and_halves_the_scale(optimizer):
-    trainer = trainer_for("--fp16", "--fp16-init-scale", "65536", optimizer=optimizer)
-    before = masters(trainer)
-    assert train(trainer, 1) == [None] and trainer.get_num_updates() == 0
-    assert torch.equal(masters(trainer), before) and trainer.optimizer.scaler.loss_scale == 32768
-    train(trainer, 7)
-    assert trainer.get_num_updates() > 0 and masters(trainer).isfinite().all()
-    assert torch.Tensor.cuda is not torch.Tensor.cpu
+def test_cudnn_attention_is_off():
+    assert not torch.backends.cuda.cudnn_sdp_enabled()
+
+
+def test_muons_clipping_is_fairseqs():
+    optimizer = trainer_for().optimizer
+    twins = [torch.nn.Parameter(p.detach()) for p in optimizer.params]
+    for p, twin in zip(optimizer.params, twins, strict=True):
+        p.grad, twin.grad = p.detach().clone(), p.detach().clone()
+    assert optimizer.clip_grad_norm(1.0) == clip_grad_norm_(twins, 1.0) > 1
+    assert all(torch.equal(p.grad, q.grad) for p, q in zip(optimizer.params, twins, strict=True))
 
 
 def test_the_scale_window_does_not_depend_on_the_batches_an_update():

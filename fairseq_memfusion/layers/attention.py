@@ -76,8 +76,10 @@ class _Attention(nn.Module):
 
     def _split(self, rows: Tensor, layout: Layout) -> list[Tensor]:
         """[rows, n dim] -> n of [batch, heads, length, head_dim]."""
-        grid = layout.unpack(rows).unflatten(2, (-1, self.heads, self.head_dim))
-        parts = grid.unbind(2) if grid.size(2) > 1 else [grid.squeeze(2)]
+        if rows.size(1) == self.width:
+            parts = [layout.unpack(rows, self.heads, self.head_dim)]
+        else:
+            parts = list(layout.unpack(rows, -1, self.heads, self.head_dim).unbind(2))
         return [part.transpose(1, 2) for part in parts]
 
     def _attend(self, query: Tensor, keys: Keys, layout: Layout) -> Tensor:
@@ -85,7 +87,11 @@ class _Attention(nn.Module):
         return self._join(attend(query, keys.key, keys.value, keys.visible, dropout), layout)
 
     def _join(self, read: Tensor, layout: Layout) -> Tensor:
-        return self.out(layout.pack(read.transpose(1, 2).reshape(*layout.mask.shape, -1)))
+        return self.out(layout.pack_cells(read.transpose(1, 2).reshape(-1, self.width)))
+
+
+def _widened(x: Tensor) -> Tensor:
+    return x.to(torch.promote_types(x.dtype, torch.float32))
 
 
 def _projections(in_dim: int, dim: int, count: int) -> Linear:
@@ -128,9 +134,12 @@ class RelativeSelfAttention(SelfAttention):
         distance = distance.expand(*query.shape[:2], -1, -1)  # [batch, heads, i, j]
         query = query * self.head_dim**-0.5
         by_distance = query @ self.relative_keys.weight.T
+        if not query.is_cpu:  # a GPU's scatter would round its sum after every term
+            by_distance = _widened(by_distance)
         scores = query @ keys.key.mT + by_distance.gather(3, distance)
         weights = masked_softmax(scores, keys.visible)
         shares = torch.zeros_like(by_distance).scatter_add_(3, distance, weights)
+        weights, shares = weights.to(query.dtype), shares.to(query.dtype)
         return self._join(weights @ keys.value + shares @ self.relative_values.weight, layout)
 
 
@@ -152,7 +161,8 @@ class CrossAttention(_Attention):
 
     def weights(self, x: Tensor, layout: Layout, keys: Keys) -> Tensor:
         """[batch, length, memory length]: the attention of `forward`, averaged over heads."""
-        scores = self._queries(x, layout, keys) @ keys.key.mT / math.sqrt(self.head_dim)
+        query, key = _widened(self._queries(x, layout, keys)), _widened(keys.key)
+        scores = query @ key.mT / math.sqrt(self.head_dim)
         if keys.visible is not None:
             scores = scores.masked_fill(~keys.visible, -math.inf)
         return scores.float().softmax(-1).mean(1).reshape(*layout.mask.shape, -1)
@@ -160,5 +170,7 @@ class CrossAttention(_Attention):
     def _queries(self, x: Tensor, layout: Layout, keys: Keys) -> Tensor:
         # The beams of a sentence share one set of keys, and ask as if they were its positions.
         (query,) = self._split(self.query(x), layout)
+        if len(query) == len(keys.key):
+            return query
         by_sentence = query.transpose(1, 2).reshape(len(keys.key), -1, self.heads, self.head_dim)
         return by_sentence.transpose(1, 2)

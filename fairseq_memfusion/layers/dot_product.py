@@ -9,6 +9,7 @@ from torch import Tensor
 
 _VECTOR_WIDTH = 16  # torch's CPU softmax drops to scalar code on rows shorter than this
 _KEPT_KEYS = 48  # the weights over more keys than this are worked out again rather than kept
+_MASK_ALIGNMENT = 16  # a GPU's fused kernel copies a mask whose rows start elsewhere
 
 
 def _by_head(x: Tensor) -> Tensor:
@@ -70,10 +71,22 @@ def masked_softmax(scores: Tensor, visible: Tensor) -> Tensor:
     return torch.where(visible, scores, -math.inf).softmax(-1).to(scores.dtype)
 
 
+def _additive(visible: Tensor, dtype: torch.dtype) -> Tensor:
+    """The mask as a GPU's kernel reads it. torch would convert and pad it again in each layer."""
+    made = vars(visible).setdefault("additive", {})  # lives as long as the mask
+    if dtype not in made:
+        *rows, keys = visible.shape
+        room = visible.new_full((*rows, keys + -keys % _MASK_ALIGNMENT), -math.inf, dtype=dtype)
+        made[dtype] = room[..., :keys].masked_fill_(visible, 0.0)
+    return made[dtype]
+
+
 def attend(
     query: Tensor, key: Tensor, value: Tensor, visible: Tensor | None, dropout: float
 ) -> Tensor:
     """All are [batch, heads, length, head_dim]; `visible` is [batch, 1, 1 or queries, keys]."""
     if query.is_cpu and query.requires_grad and visible is not None and not dropout:
         return _SentenceAttention.apply(query, key, value, visible)
+    if not query.is_cpu and visible is not None:
+        visible = _additive(visible, query.dtype)
     return F.scaled_dot_product_attention(query, key, value, visible, dropout)

@@ -13,4 +13,5 @@ class Gate(Linear):
         super().__init__(2 * dim, dim)
 
     def blend(self, a: Tensor, b: Tensor) -> Tensor:
-        return torch.lerp(b, a, self(torch.cat([a, b], dim=1)).sigmoid())
+        share = self(torch.cat([a, b], dim=1)).sigmoid()
+        return torch.lerp(b, a, share.to(a.dtype))  # under --amp, a norm's output is float32

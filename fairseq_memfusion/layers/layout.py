@@ -49,6 +49,7 @@ class Layout:
         self.mask = mask  # [batch, length], true at tokens
         self._moves: tuple[Selection, Selection] | None = None  # to rows, to the grid
         self._by_step: dict[tuple[bool, bool], tuple[Selection, Selection]] = {}
+        self._visible = mask[:, None, None, :]
         # On a GPU, counting the tokens would stall the host, so there every cell is a row.
         if packed and mask.is_cpu:
             is_token = mask.flatten()
@@ -63,13 +64,17 @@ class Layout:
 
     def pack(self, grid: Tensor) -> Tensor:
         """[batch, length, ...] -> [rows, ...]. Some rows may be padding, or zeros."""
-        cells = grid.flatten(0, 1)
+        return self.pack_cells(grid.flatten(0, 1))
+
+    def pack_cells(self, cells: Tensor) -> Tensor:
+        """[batch length, ...] -> [rows, ...]."""
         return move_rows(cells, *self._moves) if self._moves else cells
 
-    def unpack(self, rows: Tensor) -> Tensor:
-        """[rows, ...] -> [batch, length, ...]. Padding cells hold finite values of no meaning."""
+    def unpack(self, rows: Tensor, *cell_shape: int) -> Tensor:
+        """[rows, ...] -> [batch, length, ...], or [batch, length, *cell_shape]. Padding cells hold
+        finite values of no meaning."""
         cells = move_rows(rows, *reversed(self._moves)) if self._moves else rows
-        return cells.unflatten(0, self.mask.shape)
+        return cells.reshape(*self.mask.shape, *(cell_shape or cells.shape[1:]))
 
     def by_step(self, reverse: bool, padding_first: bool = False) -> tuple[Selection, Selection]:
         """From rows to [length batch] in reading order, with all padding at one end, and back."""
@@ -78,7 +83,7 @@ class Layout:
             cells = torch.arange(mask.numel(), device=mask.device).view(mask.shape)
             if reverse:
                 cells, mask = cells.flip(1), mask.flip(1)
-            later = mask if padding_first else ~mask
+            later = (mask if padding_first else ~mask).byte()  # not every GPU build sorts bool
             order = cells.gather(1, torch.argsort(later, dim=1, stable=True)).T.flatten()
             place = torch.argsort(order)
             moves = Selection(order), Selection(place)
@@ -113,12 +118,11 @@ class Layout:
 
     def visible(self, causal: bool = False) -> Tensor:
         """[batch, 1, 1 or length, length]: the keys that each query may attend to."""
-        visible = self.mask[:, None, None, :]
         if not causal:
-            return visible
+            return self._visible
         steps = torch.arange(self.mask.size(1), device=self.mask.device)
         # Left padding sees itself, so that no softmax is over nothing.
-        return (visible & (steps[:, None] > steps)) | (steps[:, None] == steps)
+        return (self._visible & (steps[:, None] > steps)) | (steps[:, None] == steps)
 
 
 def share_of(mask: Tensor, share: float) -> Tensor:

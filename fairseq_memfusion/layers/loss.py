@@ -1,7 +1,7 @@
-"""The output layer and label-smoothed cross entropy as one operation, a chunk of rows at a time.
+"""The output layer and label-smoothed cross entropy, with as few passes over the logits as can be.
 
-The [rows, vocabulary] logits are the largest tensor of a small model. Here they exist only for
-one chunk, whose gradients are worked out while it is still in the cache.
+The [rows, vocabulary] logits are the largest tensor of a small model. On a CPU they exist only for
+one chunk of rows, whose gradients are worked out while it is still in the cache.
 """
 
 from typing import Any
@@ -9,13 +9,51 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from fairseq_memfusion.layers.linear import compute_dtype, product, weight_gradient
+from fairseq_memfusion.layers.linear import compute_dtype, linear, product, weight_gradient
 
-_CPU_CHUNK_ROWS = 512
-_GPU_CHUNK_ROWS = 4096
+_CHUNK_ROWS = 512
+# Keeps small probabilities above fp16's underflow, until the loss scale is known.
+_KEPT_SCALE = 1024.0
 
 
-class _SmoothedLoss(torch.autograd.Function):
+def _target_shares(eps: float, words: int) -> tuple[float, float]:
+    """As in fairseq, every word's share of the target is `spread`, and the right word has `peak`
+    more:  loss = logsumexp(z) - peak z[target] - spread sum(z),  z = W x."""
+    spread = eps / (words - 1)
+    return spread, 1 - eps - spread
+
+
+class _WholeLoss(torch.autograd.Function):
+    """For half-precision weights and for GPUs. The target is taken from the probabilities before
+    they are rounded, and every sum over rows waits for the loss scale, which keeps it in range."""
+
+    @staticmethod
+    def forward(
+        ctx: Any, logits: Tensor, target: Tensor, counted: Tensor, eps: float, learn: bool
+    ) -> tuple[Tensor, Tensor]:
+        spread, peak = _target_shares(eps, logits.size(1))
+        exact, target = torch.promote_types(logits.dtype, torch.float32), target[:, None]
+        probs = logits.softmax(1, dtype=exact)
+        largest, best = logits.max(1, keepdim=True)
+        normalizer = largest - probs.gather(1, best).log_()  # the target's own may be zero
+        right, total = logits.gather(1, target), logits.sum(1, keepdim=True, dtype=exact)
+        counted = counted[:, None].to(exact)
+        nll = ((normalizer - right) * counted).sum()
+        loss = (normalizer.sub_(right, alpha=peak).sub_(total, alpha=spread) * counted).sum()
+        if learn:
+            probs.scatter_add_(1, target, torch.full_like(counted, -peak))
+            offset, slopes = probs.new_full((), -spread * _KEPT_SCALE), torch.empty_like(logits)
+            ctx.save_for_backward(torch.add(offset, probs, alpha=_KEPT_SCALE, out=slopes), counted)
+        ctx.mark_non_differentiable(nll)
+        return loss, nll
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor, _: Tensor) -> tuple[Tensor | None, ...]:
+        slopes, counted = ctx.saved_tensors
+        return slopes * (counted * (grad / _KEPT_SCALE)).to(slopes.dtype), None, None, None, None
+
+
+class _ChunkedLoss(torch.autograd.Function):
     @staticmethod
     def forward(
         ctx: Any,
@@ -26,10 +64,7 @@ class _SmoothedLoss(torch.autograd.Function):
         eps: float,
         learn: bool,
     ) -> tuple[Tensor, Tensor]:
-        # As in fairseq, every word's share of the target is `spread`, and the right word has
-        # `peak` more:  loss = logsumexp(z) - peak z[target] - spread sum(z),  z = W x.
-        spread = eps / (len(weight) - 1)
-        peak = 1 - eps - spread
+        spread, peak = _target_shares(eps, len(weight))
         fast, exact = compute_dtype(x), torch.promote_types(x.dtype, torch.float32)
         counted = counted.to(exact)
         exact_x, exact_weight = x.to(exact) * counted[:, None], weight.to(exact)
@@ -43,7 +78,7 @@ class _SmoothedLoss(torch.autograd.Function):
         grad_weight.index_add_(0, target, exact_x, alpha=-peak)
 
         normalizers = []
-        fast_weight, size = weight.to(fast), _CPU_CHUNK_ROWS if x.is_cpu else _GPU_CHUNK_ROWS
+        fast_weight, size = weight.to(fast), _CHUNK_ROWS
         for rows, grad_rows in zip(exact_x.to(fast).split(size), grad_x.split(size), strict=True):
             logits = product(rows, fast_weight)
             largest = logits.amax(1)
@@ -71,6 +106,7 @@ def smoothed_cross_entropy(
 ) -> tuple[Tensor, Tensor]:
     """[rows, dim], [vocabulary, dim], [rows], [rows] -> the loss and the negative
     log-likelihood, each summed over the counted rows."""
-    return _SmoothedLoss.apply(
-        features, weight, target, counted, smoothing, torch.is_grad_enabled()
-    )
+    learn = torch.is_grad_enabled()
+    if weight.is_cpu and weight.element_size() > 2:
+        return _ChunkedLoss.apply(features, weight, target, counted, smoothing, learn)
+    return _WholeLoss.apply(linear(features, weight), target, counted, smoothing, learn)

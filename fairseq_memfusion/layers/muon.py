@@ -30,11 +30,35 @@ def orthogonalize(matrices: Tensor, dtype: torch.dtype) -> Tensor:
     norms = torch.linalg.vector_norm(matrices, dim=(1, 2), keepdim=True)
     x = matrices.div_(norms.clamp_(min=1e-12)).to(dtype)
     for _ in range(_ITERATIONS):
-        gram = _times(x, x.mT)
-        factor = gram.mul(_B).add_(_times(gram, gram.mT), alpha=_C)
-        factor.diagonal(dim1=1, dim2=2).add_(_A)
-        x = _times(factor, x)
+        if x.is_cpu:
+            gram = _times(x, x.mT)
+            factor = gram.mul(_B).add_(_times(gram, gram.mT), alpha=_C)
+            factor.diagonal(dim1=1, dim2=2).add_(_A)
+            x = _times(factor, x)
+        else:  # in half the launches
+            gram = torch.bmm(x, x.mT)
+            x = torch.baddbmm(x, torch.baddbmm(gram, gram, gram, beta=_B, alpha=_C), x, beta=_A)
     return x
+
+
+def _is_tall(matrix: Tensor) -> bool:
+    return matrix.size(0) > matrix.size(1)
+
+
+def _wide(matrices: list[Tensor]) -> list[Tensor]:
+    return [x.T if _is_tall(x) else x for x in matrices]
+
+
+def _add_steps(params: list[Tensor], steps: Tensor, rate: float) -> None:
+    """`steps` has the `_wide` form of each parameter's step."""
+    if steps.is_cpu:
+        torch._foreach_add_(_wide(params), steps.unbind(), alpha=rate)
+        return
+    # A GPU adds a whole list in one launch only if the strides of each pair agree.
+    turned = steps.mT.contiguous().unbind() if any(map(_is_tall, params)) else ()
+    pairs = enumerate(zip(params, steps.unbind(), strict=True))
+    fitted = [turned[i] if _is_tall(p) else step for i, (p, step) in pairs]
+    torch._foreach_add_(params, fitted, alpha=rate)
 
 
 def _without_compiler(method: Any) -> Any:
@@ -83,19 +107,16 @@ class Muon(torch.optim.Optimizer):
                 self._step_matrices(same[start : start + count], group)
 
     def _step_matrices(self, params: list[Any], group: dict[str, Any]) -> None:
-        def wide(tensors: list[Tensor]) -> list[Tensor]:
-            return [x.T if x.size(0) > x.size(1) else x for x in tensors]
-
         for p in params:
             if not self.state[p]:
                 self.state[p]["momentum"] = torch.zeros_like(p)
         grads, momenta = [p.grad for p in params], [self.state[p]["momentum"] for p in params]
         torch._foreach_lerp_(momenta, grads, 1 - group["momentum"])
-        nesterov = torch.stack(wide(list(torch._foreach_lerp(grads, momenta, group["momentum"]))))
+        nesterov = torch.stack(_wide(list(torch._foreach_lerp(grads, momenta, group["momentum"]))))
         steps = orthogonalize(nesterov, self.dtype).to(nesterov.dtype)
         torch._foreach_mul_(params, 1 - group["lr"] * group["weight_decay"])
         rate = group["lr"] * _ADAM_STEP_SIZE * steps.size(2) ** 0.5
-        torch._foreach_add_(wide(params), steps.unbind(), alpha=-rate)
+        _add_steps(params, steps, -rate)
 
     def _adam_step(self, group: dict[str, Any]) -> None:
         for decays in (True, False):  # embeddings decay; biases and norms do not

@@ -44,7 +44,7 @@ def reversal(source: Tensor, pad: int, eos: int) -> Tensor:
     """[batch, length]: the places to take tokens from, so that the words run last to first.
     Padding and the end mark stay where they are. Doing it twice undoes it."""
     is_word = (source != pad) & (source != eos)
-    words_first = torch.argsort(~is_word, dim=1, stable=True)
+    words_first = torch.argsort((~is_word).byte(), dim=1, stable=True)
     words_after = is_word.sum(1, keepdim=True) - is_word.cumsum(1)
     places = torch.arange(source.size(1), device=source.device)
     return torch.where(is_word, words_first.gather(1, words_after), places)
@@ -53,7 +53,9 @@ def reversal(source: Tensor, pad: int, eos: int) -> Tensor:
 def _reordered(grid: Tensor, order: Tensor | None) -> Tensor:
     if order is None:
         return grid
-    return grid[torch.arange(len(grid), device=grid.device)[:, None], order]
+    # Indexing with two tensors would sort them in a GPU's backward pass.
+    starts = torch.arange(0, order.numel(), order.size(1), device=grid.device)[:, None]
+    return grid.flatten(0, 1).index_select(0, (starts + order).flatten()).view(grid.shape)
 
 
 def _joined(directions: list[Tensor]) -> Tensor:

@@ -179,5 +179,9 @@ class NetworkModel(FairseqEncoderDecoderModel):
                 del state_dict[key]
         self._count_documents = None  # a checkpoint brings its own counts
 
+    def train(self, mode: bool = True) -> "NetworkModel":
+        """fairseq asks twice an update. Only a change is worth a walk over every module."""
+        return self if self.training == self.network.training == mode else super().train(mode)
+
     def set_num_updates(self, num_updates: int) -> None:
         """No network uses the count, so fairseq need not walk every module at every update."""

@@ -54,6 +54,17 @@ class FairseqMuon(FairseqOptimizer):
             "weight_decay": self.cfg.weight_decay,
         }
 
+    @torch.no_grad()
+    def clip_grad_norm(self, max_norm: float, aggregate_norm_fn: Any = None) -> Tensor:
+        """Without Apex, fairseq launches a kernel for the norm of each gradient."""
+        grads = [p.grad for p in self.params if p.grad is not None]
+        if not grads or aggregate_norm_fn is not None:
+            return super().clip_grad_norm(max_norm, aggregate_norm_fn)
+        norm = torch.linalg.vector_norm(torch.stack(torch._foreach_norm(grads)))
+        if max_norm > 0:
+            torch._foreach_mul_(grads, (max_norm / (norm + 1e-6)).clamp_(max=1))
+        return norm
+
     def load_state_dict(self, state_dict: Any, optimizer_overrides: Any = None) -> None:
         """The flags of a resumed run win over the saved ones. The schedule sets the rate."""
         super().load_state_dict(state_dict, self.optimizer_config | (optimizer_overrides or {}))

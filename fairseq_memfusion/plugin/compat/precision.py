@@ -87,9 +87,16 @@ def _recover_from_overflow_on_a_cpu() -> None:
     Trainer.train_step = train_step
 
 
+def _avoid_cudnn_attention() -> None:
+    """On recent GPUs torch prefers cuDNN's half-precision attention, which builds a plan for each
+    new shape. That takes longer than many updates, and few of our batches share a shape."""
+    torch.backends.cuda.enable_cudnn_sdp(False)
+
+
 def apply_patches() -> None:
     _take_bf16_without_a_tpu()
     _keep_matrices_where_needed()
     _fix_the_scale_window()
     _recover_from_overflow_on_a_cpu()
+    _avoid_cudnn_attention()
     master_weights.apply_patches()
