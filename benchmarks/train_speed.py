@@ -1,4 +1,4 @@
-"""Training speed and peak memory beside stock fairseq-train, on the CPU.
+"""Training speed and peak memory beside stock fairseq-train, on the CPU. gpu.py is for a GPU.
 
 Every contender trains the same shape on the same batches, in a process of its own. They take
 turns, round after round, so that a busy spell on the machine falls on all of them.
@@ -7,11 +7,11 @@ turns, round after round, so that a busy spell on the machine falls on all of th
 import argparse
 import json
 import os
-import shlex
 import statistics
 import subprocess
 import sys
 import tempfile
+import threading
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -24,6 +24,10 @@ ROOT = Path(__file__).resolve().parent.parent
 INTERVALS = 5  # the first is warm-up, and is not timed
 UPDATES_AN_INTERVAL = {"tiny": 10, "small": 4, "base": 2}
 KEEP_FREED_MEMORY = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**31 - 1)}
+STOCK_RECIPE = (
+    *("--optimizer", "adam", "--lr", "0.0005", "--clip-norm", "1"),
+    *("--criterion", "label_smoothed_cross_entropy", "--label-smoothing", "0.1"),
+)
 
 
 @dataclass(frozen=True)
@@ -67,39 +71,59 @@ class Result:
     peak_megabytes: float
 
 
-def command(contender: Contender, args: argparse.Namespace, run: Path) -> list[str]:
-    interval = UPDATES_AN_INTERVAL[args.size]
+@dataclass(frozen=True)
+class Trial:
+    """What all contenders have in common."""
+
+    data: str
+    suite: str
+    size: str
+    max_tokens: int
+    updates_an_interval: int
+    device_flags: tuple[str, ...] = ("--cpu",)
+
+
+def shape_flags(suite: str, size: str) -> list[str]:
+    shape = (TransformerConfig if suite == "transformer" else RecurrentConfig).SIZES[size]
+    return [word for name, n in shape.items() for word in (flag(name), str(n))]
+
+
+def command(contender: Contender, trial: Trial, run: Path) -> list[str]:
+    interval = trial.updates_an_interval
     shared = (
-        f"--arch {contender.arch} --max-tokens {args.max_tokens} --dropout 0.1 --cpu "
+        f"--arch {contender.arch} --max-tokens {trial.max_tokens} --dropout 0.1 "
         f"--max-update {INTERVALS * interval} --log-interval {interval} --log-format json "
         # With any other multiple, stock fairseq drops a batch and so shuffles differently.
         "--required-batch-size-multiple 1 --disable-validation --no-save --share-all-embeddings"
-    ).split() + list(contender.flags)
-    shape = (TransformerConfig if args.suite == "transformer" else RecurrentConfig).SIZES[args.size]
-    shared += [word for name, n in shape.items() for word in (flag(name), str(n))]
+    ).split()
+    shared += [*trial.device_flags, *contender.flags, *shape_flags(trial.suite, trial.size)]
     if contender.arch in ARCHITECTURES:
-        return [str(ROOT / "train.sh"), args.data, str(run), "--size", args.size, *shared]
+        return [str(ROOT / "train.sh"), trial.data, str(run), "--size", trial.size, *shared]
     if contender.arch == "lstm":
-        shared += ["--decoder-out-embed-dim", str(shape["decoder_embed_dim"])]
-    recipe = shlex.split(
-        "--optimizer adam --lr 0.0005 --clip-norm 1 "
-        "--criterion label_smoothed_cross_entropy --label-smoothing 0.1"
-    )
+        width = RecurrentConfig.SIZES[trial.size]["decoder_embed_dim"]
+        shared += ["--decoder-out-embed-dim", str(width)]
     stock = str(Path(sys.executable).with_name("fairseq-train"))
-    return [stock, args.data, "--save-dir", str(run), *recipe, *shared]
+    return [stock, trial.data, "--save-dir", str(run), *STOCK_RECIPE, *shared]
 
 
-def measure(contender: Contender, args: argparse.Namespace) -> Result:
+def measure(contender: Contender, trial: Trial, seconds_allowed: float | None = None) -> Result:
     with tempfile.TemporaryDirectory() as scratch:
         run, screen = Path(scratch, "run"), Path(scratch, "screen")
         with screen.open("w") as output:
             process = subprocess.Popen(
-                command(contender, args, run),
+                command(contender, trial, run),
                 stdout=output,
                 stderr=output,
                 env=os.environ | contender.environment,
             )
+        limit = threading.Timer(seconds_allowed or 0, process.terminate)
+        limit.daemon = True
+        if seconds_allowed is not None:
+            limit.start()
         _, status, usage = os.wait4(process.pid, 0)  # its peak is that of its largest process
+        if limit.finished.is_set():
+            sys.exit(f"out of time while {contender.arch} trained")
+        limit.cancel()
         if status:
             sys.exit(screen.read_text()[-2000:])
         log = (run / "train.log" if contender.arch in ARCHITECTURES else screen).read_text()
@@ -146,10 +170,11 @@ def main() -> None:
     if not set(args.only or ()) <= contenders.keys():
         parser.error(f"--only takes some of {', '.join(contenders)}")
 
+    trial = Trial(args.data, args.suite, args.size, args.max_tokens, UPDATES_AN_INTERVAL[args.size])
     results: dict[str, list[Result]] = {name: [] for name in args.only or contenders}
     for number in range(1, args.rounds + 1):
         for name, rounds in results.items():
-            rounds.append(measure(contenders[name], args))
+            rounds.append(measure(contenders[name], trial))
             print(f"round {number}, {name}: {rounds[-1]}", file=sys.stderr, flush=True)
     if len({result.tokens for rounds in results.values() for result in rounds}) != 1:
         sys.exit("the contenders did not train on the same batches")
