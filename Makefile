@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test setup
+.PHONY: demo test faults gpu setup
 
 demo: setup
 	$(BIN)/memfusion demo
@@ -11,8 +11,14 @@ test: setup
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(BIN)/shellcheck .ci/run *.sh examples/*/*.sh
-	$(BIN)/pytest -q
+	$(BIN)/shellcheck .ci/run *.sh examples/*/*.sh examples/*/*.sbatch
+	OMP_NUM_THREADS=1 $(BIN)/pytest -q -n auto --maxprocesses 4 --dist loadfile
+
+faults: setup
+	$(BIN)/python -u tests/faults.py
+
+gpu: setup
+	$(BIN)/python benchmarks/gpu.py
 
 setup: .venv/installed
 

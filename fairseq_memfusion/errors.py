@@ -3,3 +3,7 @@
 
 class InputError(Exception):
     """Shown as one line, with no traceback. The message names the file, line and cause."""
+
+
+class TrainingError(InputError):
+    """A run cannot go on. The message says what is kept, and what to try."""

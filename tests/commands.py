@@ -12,11 +12,14 @@ BIN = Path(sys.executable).parent
 OURS = ["--user-dir", USER_DIR, "--task", "memfusion_translation"]
 
 
+def environment():
+    return os.environ | {"PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}"}
+
+
 def call(*command, stdin="", ok=True, cwd=None):
-    environment = os.environ | {"PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}"}
     words = [str(word) for word in command]
     done = subprocess.run(
-        words, input=stdin, capture_output=True, encoding="utf-8", env=environment, cwd=cwd
+        words, input=stdin, capture_output=True, encoding="utf-8", env=environment(), cwd=cwd
     )
     assert (done.returncode == 0) == ok, done.stdout[-3000:] + done.stderr[-3000:]
     assert "Traceback" not in done.stdout + done.stderr

@@ -1,19 +1,42 @@
-import subprocess
 from pathlib import Path
 
 import pytest
+from commands import call, lines
 
 from fairseq_memfusion.text.sample import write_sample
 
 ROOT = Path(__file__).parent.parent
+SPLITS = "train", "valid", "test"
 
 
 @pytest.fixture(scope="session")
-def sample_data(tmp_path_factory):
-    """A small en-zh data folder. No split's size is a multiple of 8."""
-    folder = tmp_path_factory.mktemp("sample")
+def text(tmp_path_factory):
+    """No split's size is a multiple of 8."""
+    folder = tmp_path_factory.mktemp("text")
     write_sample(folder, train=603, valid=21, test=21)
-    splits = [w for s in ("train", "valid", "test") for w in (f"--{s}", folder / f"{s}.tsv")]
-    command = [ROOT / "preprocess.sh", "--src", "en", "--tgt", "zh", *splits]
-    subprocess.run([*command, "--out", folder / "data"], check=True, capture_output=True)
-    return folder / "data"
+    return folder
+
+
+def preprocess(text, name, *flags, direction=("zh", "en")):
+    splits = [word for split in SPLITS for word in (f"--{split}", text / f"{split}.tsv")]
+    flags = ["--src", direction[0], "--tgt", direction[1], "--columns", "en,zh", *splits, *flags]
+    call(ROOT / "preprocess.sh", *flags, "--out", text / name)
+    return text / name
+
+
+@pytest.fixture(scope="session")
+def parsed_data(text):
+    """Each character is a word, under the one before it."""
+    for split in SPLITS:
+        with (text / f"{split}.conllu").open("w", encoding="utf-8") as file:
+            for line in lines(text / f"{split}.tsv"):
+                for place, word in enumerate("".join(line.split("\t")[1].split())):
+                    tag = "X" if word.isascii() else "NOUN"
+                    print(place + 1, word, "_", tag, *"__", place, *"___", sep="\t", file=file)
+                print(file=file)
+    return preprocess(text, "parsed", "--conllu", *(text / f"{s}.conllu" for s in SPLITS))
+
+
+@pytest.fixture(scope="session")
+def sample_data(text):
+    return preprocess(text, "data", direction=("en", "zh"))

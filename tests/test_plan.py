@@ -188,10 +188,14 @@ def test_a_run_with_no_last_checkpoint(plan, tmp_path):
         plan()
 
 
-@pytest.mark.parametrize("flags", ["", "--update-freq 8", "--max-tokens 1000"])
-def test_accumulation_keeps_the_tokens_per_update(plan, flags):
+@pytest.mark.parametrize(
+    ("flags", "step"), [("", 8000), ("--update-freq 8", 2000), ("--max-tokens 1000", 1000)]
+)
+def test_accumulation_keeps_the_tokens_per_update(plan, flags, step):
     args = parsed(plan("--cpu", *flags.split(), tokens_per_update=16_000))
-    assert args.max_tokens * args.update_freq[0] == 16_000 > args.max_tokens
+    assert (args.tokens_per_update, args.update_freq, args.max_tokens) == (16_000, [1], step)
+    stock = parsed(plan("--task", "translation", *flags.split(), tokens_per_update=16_000))
+    assert (stock.max_tokens, stock.update_freq) == (step, [16_000 / step])
 
 
 @pytest.mark.parametrize("flags", ["--keep-last-epochs 3", "--lr-scheduler reduce_lr_on_plateau"])
@@ -204,7 +208,8 @@ def test_flags_that_go_by_epochs_get_a_validation_each_epoch(plan, flags):
     ("flags", "cause"),
     [
         ("--drop-out 0.1", "does not take --drop-out"),
-        ("--bf16", "need a TPU"),
+        ("--tpu", "not supported"),
+        ("--memory-efficient-bf16", "Muon needs"),
         ("--memory-efficient-fp16", "Muon needs"),
         ("--dropout lots", "invalid float"),
         ("--dropout 1.5", "--dropout is 1.5"),

@@ -1,70 +1,38 @@
 """The recurrent models through the three scripts and fairseq-interactive, Chinese to English."""
 
 import json
-import os
 import re
 import shutil
-from concurrent.futures import ThreadPoolExecutor
-from unittest import mock
+from functools import cache
 
 import pytest
 import sacrebleu
 from commands import OURS, call, lines, translations
-from conftest import ROOT
+from conftest import ROOT, preprocess
 from tiny_bert import write_tiny_bert
 from toys import SMALL_RECURRENT
 
 from fairseq_memfusion.models.presets import ARCHITECTURES
-from fairseq_memfusion.text.sample import write_sample
 
 RECURRENT = [name for name, preset in ARCHITECTURES.items() if preset.family == "recurrent"]
-SPLITS = "train", "valid", "test"
 QUICK = [*SMALL_RECURRENT, "--no-valid-bleu"]
 
 
 @pytest.fixture(scope="module")
-def text(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("text")
-    write_sample(folder, train=603, valid=21, test=21)
-    return folder
-
-
-def preprocess(text, name, *flags):
-    splits = [word for split in SPLITS for word in (f"--{split}", text / f"{split}.tsv")]
-    flags = ["--src", "zh", "--tgt", "en", "--columns", "en,zh", *splits, *flags]
-    call(ROOT / "preprocess.sh", *flags, "--out", text / name)
-    return text / name
-
-
-@pytest.fixture(scope="module")
-def parsed_data(text):
-    """Each character is a word, under the one before it."""
-    for split in SPLITS:
-        with (text / f"{split}.conllu").open("w", encoding="utf-8") as file:
-            for line in lines(text / f"{split}.tsv"):
-                for place, word in enumerate("".join(line.split("\t")[1].split())):
-                    tag = "X" if word.isascii() else "NOUN"
-                    print(place + 1, word, "_", tag, *"__", place, *"___", sep="\t", file=file)
-                print(file=file)
-    return preprocess(text, "parsed", "--conllu", *(text / f"{s}.conllu" for s in SPLITS))
-
-
-@pytest.fixture(scope="module")
 def runs(parsed_data, tmp_path_factory):
-    """Two at a time: these runs are nearly all start-up."""
-
-    def train_and_score(arch, run):
+    @cache
+    def train_and_score(arch):
+        run = tmp_path_factory.mktemp(arch)
         call(ROOT / "train.sh", parsed_data, run, "--arch", arch, *QUICK, "--max-update", "12")
         call(ROOT / "evaluate.sh", run, "--max-len-a", "0")
         return run
 
-    with mock.patch.dict(os.environ, OMP_NUM_THREADS="1"), ThreadPoolExecutor(2) as pool:
-        return {a: pool.submit(train_and_score, a, tmp_path_factory.mktemp(a)) for a in RECURRENT}
+    return train_and_score
 
 
 @pytest.mark.parametrize("arch", RECURRENT)
 def test_each_architecture_trains_and_is_scored(runs, parsed_data, arch):
-    run = runs[arch].result()
+    run = runs(arch)
     log = (run / "train.log").read_text()
     first, *_, last = map(float, re.findall(r"\| (?:train|valid) \|.*? loss ([\d.]+)", log))
     assert last < first
@@ -75,7 +43,7 @@ def test_each_architecture_trains_and_is_scored(runs, parsed_data, arch):
 
 
 def test_an_ensemble_of_runs_has_its_own_files(runs):
-    run, *others = (runs[a].result() for a in ("lstm_sutskever", "bigru_pos", "nseq2seq"))
+    run, *others = map(runs, ("lstm_sutskever", "bigru_pos", "nseq2seq"))
     alone = (run / "test.json").read_text()
     call(ROOT / "evaluate.sh", run, "--ensemble", *others, "--max-len-a", "0")
     assert json.loads((run / "test.ensemble.json").read_text())["command"].count("_best.pt") == 3
@@ -85,7 +53,7 @@ def test_an_ensemble_of_runs_has_its_own_files(runs):
 
 def test_forced_words_get_their_real_scores(runs, parsed_data):
     command = ["fairseq-generate", parsed_data, *OURS, "--prefix-size", "4", "--max-len-b", "6"]
-    output = call(*command, "--path", runs["nseq2seq"].result() / "checkpoint_best.pt")
+    output = call(*command, "--path", runs("nseq2seq") / "checkpoint_best.pt")
     scores = [float(x) for row in re.findall(r"^P-\d+\t(.*)", output, re.M) for x in row.split()]
     assert -40 < min(scores) < -5
 

@@ -12,7 +12,7 @@ from fairseq_memfusion.runs.data import DataFolder
 from fairseq_memfusion.runs.flags import Flags, as_arguments, names
 from fairseq_memfusion.runs.recipes import RECIPES, SEARCH
 from fairseq_memfusion.runs.record import RunRecord
-from fairseq_memfusion.runs.request import LAST_CHECKPOINT
+from fairseq_memfusion.runs.request import BEST_CHECKPOINT, LAST_CHECKPOINT
 
 # Each would hide, move or garble the lines that are scored, or copy the reference into them.
 _REFUSED = (
@@ -47,7 +47,7 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def _best_checkpoint(run: Path) -> str:
-    best, last = run / "checkpoint_best.pt", run / LAST_CHECKPOINT
+    best, last = run / BEST_CHECKPOINT, run / LAST_CHECKPOINT
     if not best.exists() and last.exists():
         print(f"{run} has no best checkpoint, so its last is scored")
         return str(last)

@@ -13,12 +13,11 @@ COMMANDS = {
     "score": "BLEU and chrF of a translation",
     "user-dir": "print the path to give fairseq's --user-dir",
 }
-# The halves of preprocess.sh, train.sh and evaluate.sh that are written in Python.
+# The parts of preprocess.sh, train.sh and evaluate.sh that are written in Python.
 SCRIPT_STEPS = (
     "preprocess-begin",
     "preprocess-finish",
-    "train-begin",
-    "train-follow",
+    "train",
     "evaluate-begin",
     "evaluate-finish",
 )

@@ -2,6 +2,7 @@
 
 import argparse
 import dataclasses
+import importlib.util
 import json
 import math
 from pathlib import Path
@@ -14,9 +15,11 @@ from fairseq_memfusion.errors import InputError
 from fairseq_memfusion.layers.cpu import has_native_bfloat16
 from fairseq_memfusion.models.families import config_class
 from fairseq_memfusion.plugin.architectures import settings_of
+from fairseq_memfusion.plugin.compat.patience import validations_without_gain
 from fairseq_memfusion.plugin.survey import TrainingData, parse_training_flags, read_checkpoint
 from fairseq_memfusion.runs import recipes
 from fairseq_memfusion.runs.flags import Flags, as_arguments, names, without
+from fairseq_memfusion.runs.launch import choose_ranks
 from fairseq_memfusion.runs.recipes import RECIPES
 from fairseq_memfusion.runs.request import LAST_CHECKPOINT, STARTING_FLAGS, Request
 
@@ -24,6 +27,8 @@ _NEVER = 1_000_000  # epochs
 _BY_EPOCH_FLAGS = {"--validate-interval", "--save-interval", "--keep-last-epochs"}
 _MOST_TOKENS_A_DEVICE = 8192  # a larger update is accumulated
 _VALID_TOKENS = 4096
+_KEPT_CHECKPOINTS = 5
+_WORLD_SIZE = "--distributed-world-size"
 # Settings that no weight depends on. A BERT may move: the model checks that it is the same one.
 _FREE_TO_CHANGE = ("dropout", "source_positions", "target_positions", "_bert", "candidate_words")
 
@@ -31,7 +36,8 @@ _FREE_TO_CHANGE = ("dropout", "source_positions", "target_positions", "_bert", "
 class Plan:
     """`command` is what to run, `record` what to store, and `notes` what to tell the user."""
 
-    def __init__(self, request: Request) -> None:
+    def __init__(self, request: Request, gpus: tuple[int, ...] | None = None) -> None:
+        """`gpus` has the count of each launcher. None is one launcher, with all that it sees."""
         self.request, self.record = request, request.record()
         self.recipe = RECIPES[self.record.recipe]
         self.notes: list[str] = []
@@ -46,10 +52,11 @@ class Plan:
             "--criterion": "memfusion_cross_entropy",
             "--arch": self.record.arch,
             **self.record.recipe_flags,
-            "--distributed-world-size": max(1, torch.cuda.device_count()),
         }
         args = self._parse()
-        self.gpus = 0 if args.cpu else min(torch.cuda.device_count(), args.distributed_world_size)
+        self.ranks, self.gpus = self._choose_ranks(args, gpus)
+        self.user_flags = without(self.user_flags, {_WORLD_SIZE})
+        self.flags[_WORLD_SIZE] = sum(self.ranks)
         self.data = TrainingData(request.data, args.source_lang, args.target_lang)
         if not self.record.source_lang:
             self._choose(args)
@@ -62,6 +69,20 @@ class Plan:
         self.data.task.annotator.require(settings_of(args.arch, args).needs(), args.arch)
         self.updates_done = self._check_resume(args) if self.checkpoint else self._check_start(args)
         self.command = ["fairseq-train", *self._arguments()]
+        self._patience, self._progress = args.patience, self.checkpoint.get("extra_state", {})
+        self.seconds_left = None
+        if args.stop_time_hours > 0:
+            used = float(self._progress.get("previous_training_time", 0))
+            self.seconds_left = args.stop_time_hours * 3600 - used
+
+    def why_finished(self) -> str | None:
+        if self.updates_done >= self.record.updates:
+            return f"its {self.record.updates:,} updates. --max-update adds more."
+        if self.seconds_left is not None and self.seconds_left <= 0:
+            return f"at update {self.updates_done:,}, with its time. --stop-time-hours adds more."
+        if 0 < self._patience <= validations_without_gain(self._progress):
+            return f"at update {self.updates_done:,}, with no more gain. --patience waits longer."
+        return None
 
     def _arguments(self) -> list[str]:
         size = ["--size", self.record.size] if self.record.size else []
@@ -78,6 +99,18 @@ class Plan:
             raise InputError(f"fairseq-train with {args.arch} does not take {' '.join(unknown)}")
         return args
 
+    def _choose_ranks(
+        self, args: argparse.Namespace, gpus: tuple[int, ...] | None
+    ) -> tuple[list[int], int]:
+        wanted, visible = self.request.world_size, 0 if args.cpu else torch.cuda.device_count()
+        if not (wanted or gpus) and _WORLD_SIZE in names(self.user_flags):
+            # From an earlier command. It holds as far as it suits this machine.
+            if visible:
+                wanted = min(args.distributed_world_size, visible)
+            elif not self.checkpoint or self.checkpoint["cfg"]["common"]["cpu"]:
+                wanted = args.distributed_world_size
+        return choose_ranks(gpus or (visible,), wanted, args.cpu)
+
     def _choose(self, args: argparse.Namespace) -> None:
         """What a run settles once, at its start."""
         record, data = self.record, self.data
@@ -90,19 +123,24 @@ class Plan:
         if self.recipe.shares_embeddings and data.has_one_dictionary and same_width:
             record.recipe_flags["--share-all-embeddings"] = True
         self.flags |= record.recipe_flags
-        batch_is_set = args.max_tokens or args.batch_size or self.recipe.sentences_per_update
+        batch_is_set = args.max_tokens or args.batch_size or self._sentences_per_update(args)
         if not (record.tokens_per_update or batch_is_set):
             record.tokens_per_update = recipes.choose_tokens_per_update(data.target_tokens)
             self.notes.append(f"chose --tokens-per-update {record.tokens_per_update}")
         record.source_lang = data.task.cfg.source_lang
         record.target_lang = data.task.cfg.target_lang
 
+    def _sentences_per_update(self, args: argparse.Namespace) -> int | None:
+        usual = None if args.max_tokens else self.recipe.sentences_per_update
+        return getattr(args, "sentences_per_update", 0) or usual
+
     def _set_device(self, args: argparse.Namespace) -> None:
         if args.tpu:
-            raise InputError("fairseq's --bf16 and --tpu need a TPU, which is not supported")
-        if args.memory_efficient_fp16 and args.optimizer == "muon":
-            raise InputError("Muon needs float32 weights: leave out --memory-efficient-fp16")
-        is_free = not (self.record.fp32 or args.fp16 or args.amp)
+            raise InputError("--tpu is not supported")
+        for half in ("fp16", "bf16"):
+            if getattr(args, f"memory_efficient_{half}") and args.optimizer == "muon":
+                raise InputError(f"Muon needs float32 weights: leave out --memory-efficient-{half}")
+        is_free = not (self.record.fp32 or args.fp16 or args.bf16 or args.amp)
         # fairseq cannot read an fp16 optimizer's state without fp16, nor the other way round.
         fp16 = self.checkpoint["cfg"]["common"]["fp16"] if self.checkpoint else self.gpus > 0
         if is_free and fp16:
@@ -110,7 +148,8 @@ class Plan:
         if not self.gpus:
             # A loader beside the training threads only takes their cores.
             self.flags |= {"--cpu": True, "--num-workers": 0, "--data-buffer-size": 0}
-            self.flags["--distributed-world-size"] = 1
+            if self.ranks != [1]:
+                self.flags["--distributed-backend"] = "gloo"
             if is_free and fp16:
                 self.notes.append("this run began in fp16 and must keep it, which is slow on a CPU")
             elif is_free and has_native_bfloat16():
@@ -120,15 +159,22 @@ class Plan:
         devices, longest = args.distributed_world_size, self.data.longest
         if args.max_tokens and args.max_tokens < longest:
             raise InputError(f"--max-tokens is below the longest training sentence ({longest})")
-        steps = args.update_freq[-1]
+        self.flags["--max-tokens-valid"] = _VALID_TOKENS
+        steps, whole = args.update_freq[-1], {}
         if tokens := self.record.tokens_per_update:
             if "--update-freq" not in names(self.user_flags):
                 steps = math.ceil(tokens / devices / (args.max_tokens or _MOST_TOKENS_A_DEVICE))
                 self.flags["--update-freq"] = steps
             self.flags["--max-tokens"] = max(math.ceil(tokens / devices / steps), longest)
-        elif (sentences := self.recipe.sentences_per_update) and not args.max_tokens:
+            whole = {"--tokens-per-update": max(tokens, longest)}
+        elif sentences := self._sentences_per_update(args):
             self.flags["--batch-size"] = math.ceil(sentences / devices / steps)
-        self.flags["--max-tokens-valid"] = _VALID_TOKENS
+            whole = {"--sentences-per-update": sentences}
+        # Our task forms each update whole and accumulates by itself. Others only come near that.
+        if whole and hasattr(args, "tokens_per_update") and not args.batch_size:
+            self.user_flags = without(self.user_flags, {"--update-freq"})
+            self.flags.pop("--update-freq", None)
+            self.flags |= whole
 
     def _set_length(self, args: argparse.Namespace) -> None:
         per_epoch, stored = self.data.updates_per_epoch(args), self.record.recipe_flags
@@ -144,7 +190,9 @@ class Plan:
     def _set_validation(self, args: argparse.Namespace) -> None:
         given = names(self.user_flags)
         self.flags |= {"--log-format": "simple", "--log-interval": 50}
-        self.flags["--keep-interval-updates"] = 5
+        self.flags["--keep-interval-updates"] = _KEPT_CHECKPOINTS
+        if importlib.util.find_spec("tensorboard"):  # an install with --no-deps may lack it
+            self.flags["--tensorboard-logdir"] = self.request.run.resolve() / "tensorboard"
         if self.recipe.beam:
             self.flags["--eval-bleu-args"] = json.dumps({"beam": self.recipe.beam})
         by_epoch = _BY_EPOCH_FLAGS & (given | self.record.recipe_flags.keys())
@@ -155,6 +203,9 @@ class Plan:
                 self.flags[f"--{action}-interval-updates"] = (
                     self.recipe.updates_per_validation or tenth
                 )
+        elif not self.checkpoint:  # a run that began by keeping every epoch goes on so
+            kept = self.record.recipe_flags.setdefault("--keep-last-epochs", _KEPT_CHECKPOINTS)
+            self.flags["--keep-last-epochs"] = kept
         splits, folder = args.valid_subset.split(","), self.data.task.folder
         has_bleu = not getattr(args, "no_valid_bleu", True) and all(
             folder.has_text(split) and split != args.train_subset for split in splits
@@ -187,8 +238,9 @@ class Plan:
             for option in dataclasses.fields(config_class(args.arch))
             if not option.name.endswith(_FREE_TO_CHANGE)
         }
-        fixed |= {name: cfg[name]["_name"] for name in ("optimizer", "criterion")}
-        fixed |= {name: cfg["common"][name] for name in ("fp16", "amp")}
+        for name in ("optimizer", "criterion"):  # fairseq's older ones store a Namespace
+            fixed[name] = getattr(cfg[name], "__dict__", cfg[name])["_name"]
+        fixed |= {name: cfg["common"][name] for name in ("fp16", "bf16", "amp")}
         fixed["best_checkpoint_metric"] = cfg["checkpoint"]["best_checkpoint_metric"]
         if bool(bert := cfg["model"].get("source_bert")) != bool(getattr(args, "source_bert", "")):
             self.request.refuse_change("source_bert", bert or "''", args.source_bert or "''")

@@ -53,10 +53,13 @@ class TrainingData:
         self.has_one_dictionary = self.task.source_dictionary == self.task.target_dictionary
 
     def updates_per_epoch(self, args: argparse.Namespace) -> int:
+        whole = [getattr(args, f"{unit}_per_update", 0) or None for unit in ("tokens", "sentences")]
+        tokens, sentences = whole if any(whole) else (args.max_tokens, args.batch_size)
         batches = self._dataset.batch_by_size(
             self._dataset.ordered_indices(),
-            max_tokens=args.max_tokens,
-            max_sentences=args.batch_size,
+            max_tokens=tokens,
+            max_sentences=sentences,
             required_batch_size_multiple=args.required_batch_size_multiple,
         )
-        return math.ceil(len(batches) / args.distributed_world_size / args.update_freq[-1])
+        devices = 1 if any(whole) else args.distributed_world_size
+        return math.ceil(len(batches) / devices / args.update_freq[-1])

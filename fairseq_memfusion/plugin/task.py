@@ -40,6 +40,10 @@ class MemfusionTranslationConfig(TranslationConfig):
     bert_cache: str = field(
         default="", metadata={"help": "where to keep BERT's training vectors; default: DATA/cache"}
     )
+    tokens_per_update: int = field(
+        default=0, metadata={"help": "over all devices; --max-tokens then limits only one step"}
+    )
+    sentences_per_update: int = field(default=0, metadata={"help": "the same, in sentences"})
     bert_on_cpu: bool = II("common.cpu")
 
 
@@ -201,6 +205,8 @@ class MemfusionTranslationTask(TranslationTask):
 
     def valid_step(self, sample: dict[str, Any], model: Any, criterion: Any) -> Any:
         loss, sample_size, logged = super().valid_step(sample, model, criterion)
+        if not loss.isfinite():  # the search would find no translation at all
+            raise FloatingPointError("its validation loss is not finite")
         if hasattr(model, "validation_counts"):
             with torch.no_grad():
                 counts = model.validation_counts(**sample["net_input"])

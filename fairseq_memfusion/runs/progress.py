@@ -1,5 +1,6 @@
 """Reads fairseq's training log, and says the few things that someone waiting wants to know."""
 
+import math
 import re
 import time
 from datetime import timedelta
@@ -12,47 +13,66 @@ _WORTH_SHOWING = (
     "done training",
     "validation signatures",
     "BERT",
+    "stopping at",
+    "Stopping training due to cumulative",
 )
 
 
+def is_log_line(line: str) -> bool:
+    return bool(_LOG_LINE.match(line))
+
+
+def is_chatter(line: str) -> bool:
+    """What every rank says as it starts."""
+    match = _LOG_LINE.match(line)
+    return match[1] == "INFO" if match else line.startswith(("INFO:", "[Gloo]"))
+
+
 class Progress:
-    def __init__(self, total_updates: int) -> None:
+    def __init__(self, total_updates: int, budget_seconds: float | None = None) -> None:
         self.total = total_updates
+        self._budget = math.inf if budget_seconds is None else budget_seconds
+        self._start = time.monotonic()
         self._first: tuple[int, float] | None = None  # an update, and when it was seen
         self._in_model_listing = False
 
-    def summarize(self, line: str) -> str | None:
-        """What to show for one line of the log, if anything. Errors pass through unchanged."""
+    def summarize(self, line: str) -> tuple[str, str]:
+        """What to show for one line of the log, and the time left. Either may be empty."""
         if not (match := _LOG_LINE.match(line)):
-            return self._unless_noise(line)
+            return self._unless_noise(line), ""
         level, name, message = match.groups()
         self._in_model_listing = message.endswith("Model(")
         if level != "INFO" or message.startswith(_WORTH_SHOWING):
-            return message
+            return message, ""
         if message.startswith("num. shared model params"):
-            return f"{message.split()[4]} parameters"
+            return f"{message.split()[4]} parameters", ""
+        if message.startswith("training on"):  # fairseq's clock starts here
+            self._start = time.monotonic()
         if name.startswith("fairseq") or name == "train":
-            return None
+            return "", ""
         numbers = dict(_NUMBER.findall(message))
         if not {"loss", "num_updates"} <= numbers.keys():  # the user chose another log format
-            return message
-        return self._training(numbers) if name == "train_inner" else _validation(name, numbers)
+            return message, ""
+        return (
+            self._training(numbers) if name == "train_inner" else (_validation(name, numbers), "")
+        )
 
-    def _unless_noise(self, line: str) -> str | None:
+    def _unless_noise(self, line: str) -> str:
         if self._in_model_listing:
             self._in_model_listing = line != ")"
-            return None
-        return line
+            return ""
+        return "" if is_chatter(line) else line
 
-    def _training(self, numbers: dict[str, str]) -> str:
+    def _training(self, numbers: dict[str, str]) -> tuple[str, str]:
         update, now = int(float(numbers["num_updates"])), time.monotonic()
         text = f"update {update:>6,}/{self.total:,}  epoch {int(numbers['epoch']):>3}"
         text += f"  loss {float(numbers['loss']):6.3f}  {float(numbers['wps']):>7,.0f} tokens/s"
         self._first = self._first or (update, now)
-        if done := update - self._first[0]:
-            left = (now - self._first[1]) / done * (self.total - update)
-            text += f"  {timedelta(seconds=round(left))} left"
-        return text
+        if not (done := update - self._first[0]):
+            return text, ""
+        left = (now - self._first[1]) / done * (self.total - update)
+        left = max(min(left, self._budget - (now - self._start)), 0)
+        return text, f"{timedelta(seconds=round(left))} left"
 
 
 def _validation(split: str, numbers: dict[str, str]) -> str:

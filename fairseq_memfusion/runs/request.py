@@ -10,7 +10,7 @@ from fairseq_memfusion.runs.recipes import RECIPES, recipe_name
 from fairseq_memfusion.runs.record import RECORD_FILE, RunRecord
 
 DEFAULT_ARCH = "transformer_memgru_cat"
-LAST_CHECKPOINT = "checkpoint_last.pt"
+LAST_CHECKPOINT, BEST_CHECKPOINT = "checkpoint_last.pt", "checkpoint_best.pt"
 # These say how a run begins. Obeyed on resuming, they would begin it again.
 STARTING_FLAGS = {
     "--target-bert",
@@ -30,6 +30,7 @@ class Request:
     recipe: str | None = None
     tokens_per_update: int | None = None
     fp32: bool = False
+    world_size: int | None = None  # also among the flags
     flags: tuple[str, ...] = ()
 
     @property

@@ -2,13 +2,13 @@
 
 import gzip
 import json
-import os
 import zlib
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 from fairseq_memfusion.errors import InputError
+from fairseq_memfusion.files import replacing
 
 MAX_LINE_BYTES = 1_000_000
 BOM = "\ufeff"
@@ -62,10 +62,5 @@ def write_lines(path: Path, lines: Iterable[str]) -> None:
 
 
 def write_text_atomically(path: Path, text: str) -> None:
-    """Leave either the old file or the whole new one, whenever the process stops."""
-    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
-    try:
-        partial.write_text(text, encoding="utf-8", newline="")
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
+    with replacing(path) as file:
+        file.write(text.encode())

@@ -1,6 +1,7 @@
 """Every change that we make to fairseq's or Python's behaviour, each with its reason."""
 
 import argparse
+import gc
 import sys
 import warnings
 from typing import Any
@@ -8,12 +9,16 @@ from typing import Any
 import numpy as np
 import torch
 from fairseq import models
-from fairseq.data import data_utils
-from fairseq.optim import FP16Optimizer
-from fairseq.tasks import FairseqTask
 
 from fairseq_memfusion.errors import InputError
-from fairseq_memfusion.plugin.compat import batches, precision
+from fairseq_memfusion.plugin.compat import (
+    batches,
+    checkpoints,
+    distributed,
+    precision,
+    training,
+    updates,
+)
 from fairseq_memfusion.plugin.model import NetworkModel
 
 
@@ -50,6 +55,7 @@ def _hide_warnings_about_fairseq() -> None:
         r"In 'config': Usage of deprecated keyword",
         r"'pin_memory' argument is set as true",
         r"`torch\.cuda\.amp\.",
+        r"`broadcast_buffers` is deprecated",
     ):
         warnings.filterwarnings("ignore", message)
 
@@ -69,8 +75,9 @@ def _show_input_errors_plainly() -> None:
 
 def apply_patches() -> None:
     _allow_fairseq_checkpoints()
-    precision.apply_patches()
-    batches.apply_patches()
+    for topic in (precision, updates, batches, checkpoints, distributed, training):
+        topic.apply_patches()
     _load_pretrained_only_for_training()
     _hide_warnings_about_fairseq()
     _show_input_errors_plainly()
+    gc.freeze()  # or every full collection, and the exit, walks all that fairseq imported

@@ -3,8 +3,11 @@
 from typing import Any
 
 import numpy as np
-from fairseq.data import data_utils
+from fairseq.data import data_utils, iterators
 from fairseq.tasks import FairseqTask
+from fairseq.trainer import Trainer
+
+from fairseq_memfusion.plugin.compat.wrapping import around
 
 
 def _keep_the_last_batch() -> None:
@@ -39,6 +42,33 @@ def _resume_with_the_same_batches() -> None:
     FairseqTask.get_batch_iterator = as_in_the_first_epoch
 
 
+def _resume_as_far_into_the_epoch() -> None:
+    """A checkpoint counts one rank's batches. With other devices or another batch size, fairseq
+    goes on at the wrong place, or fails because that place is past the epoch's end."""
+
+    @around(iterators.EpochBatchIterator, "state_dict")
+    def _(state_dict: Any, batches: Any) -> dict[str, Any]:
+        return state_dict(batches) | {"batches": len(batches)}
+
+    @around(iterators.EpochBatchIterator, "load_state_dict")
+    def _(load_state_dict: Any, batches: Any, state: dict[str, Any]) -> None:
+        count = len(batches)
+        done = state.get("iterations_in_epoch", 0) * count // state.get("batches", count)
+        load_state_dict(batches, state | {"iterations_in_epoch": min(done, count - 1)})
+
+
+def _count_every_step_of_an_update() -> None:
+    """fairseq fills a rank's last update of an epoch with an empty batch, and then counts none of
+    that rank's tokens."""
+
+    @around(Trainer, "train_step")
+    def _(train_step: Any, trainer: Any, samples: list[Any], *args: Any, **kwargs: Any) -> Any:
+        real = [sample for sample in samples if sample]
+        return train_step(trainer, real or samples[:1], *args, **kwargs)
+
+
 def apply_patches() -> None:
     _keep_the_last_batch()
     _resume_with_the_same_batches()
+    _resume_as_far_into_the_epoch()
+    _count_every_step_of_an_update()
