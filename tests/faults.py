@@ -52,7 +52,7 @@ def wait_for_a_save(job, run, name):
 
 
 def kill_at_random(data, folder, kills, rng):
-    flags, run = [*FLAGS, "--max-update", str(20 * kills + 20)], folder / "killed"
+    flags, run = [*FLAGS, "--max-update", str(12 * kills + 20)], folder / "killed"
     newest, landed = 0, Counter()
     # Early in a run most saves are a best one, so those kills come first.
     moments = [MOMENTS[n % len(MOMENTS)] for n in range(kills)]
@@ -67,7 +67,8 @@ def kill_at_random(data, folder, kills, rng):
             if moment in SAVES and wait_for_a_save(job, run, SAVES[moment]):
                 time.sleep(rng.uniform(0, 0.01))
             victims = {"the job": -job.process.pid, "the script": job.process.pid}
-            victims |= {"its child": pid for pid in job.ranks()[:1]}
+            if children := job.ranks():
+                victims["its child"] = children[0]
             victim = rng.choice(sorted(victims))
             with suppress(ProcessLookupError):
                 os.kill(victims[victim], signal.SIGKILL)
@@ -95,31 +96,29 @@ def kill_at_random(data, folder, kills, rng):
 def fill_the_disk(data, disk, rng):
     flags, run, filler = [*FLAGS, "--max-update", "60"], disk / "run", disk / "filler"
     newest = 0
-    # Room for nothing, and for parts of the three files of a save.
-    for room in (0, *(int(rng.uniform(n, n + 1) * 40e6) for n in range(3)), 0):
+    # Room for nothing, for part of a save's first file, and for part of its second.
+    for files in (0, rng.uniform(0, 0.9), rng.uniform(1.1, 1.9), 0):
         with Job(data, run, *flags) as job:
             job.wait_for("Saved checkpoint")
             os.killpg(job.process.pid, signal.SIGSTOP)
+            room = int(files * (run / "checkpoint_last.pt").stat().st_size)
             with filler.open("wb", buffering=0) as file, suppress(OSError):
                 while True:
                     file.write(bytes(2**20))
             os.truncate(filler, max(filler.stat().st_size - room, 0))
             os.killpg(job.process.pid, signal.SIGCONT)
-            shown = job.process.communicate(timeout=120)[0]
-        if job.process.returncode == 0:  # pruning made room
-            filler.unlink()
-            break
+            shown = job.end(1)
         assert "Traceback" not in shown, shown
         assert re.search(rf"error: .*{os.strerror(errno.ENOSPC)}", shown), shown
         assert not newest or f"resuming at update {newest}:" in shown, shown
-        assert (found := max(finished_checkpoints(run).values())) > newest
-        newest = found
+        before, newest = newest, max(finished_checkpoints(run).values())
+        assert newest > before
         if not room:  # starting on the full disk must do no harm either
             assert os.strerror(errno.ENOSPC) in call(ROOT / "train.sh", data, run, ok=False)
         filler.unlink()
         print(f"with {room:,} bytes left: {shown.splitlines()[-1]}")
     call(ROOT / "train.sh", data, run, *flags)
-    assert (updates(run), bool(newest)) == (60, True)
+    assert updates(run) == 60
     print("full disk: every restart carried on")
 
 

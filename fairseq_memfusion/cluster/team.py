@@ -20,7 +20,9 @@ from fairseq_memfusion.runs.launch import Launch
 _MEETING = timedelta(minutes=10)
 _PLANNING = timedelta(hours=1)  # it may fetch a BERT
 _BEAT = 0.25  # seconds
-_FAREWELL = 10  # seconds that launcher 0, which may host the store, waits for the others to leave
+# Seconds that launcher 0, which may host the store, waits for the others to finish, or to hear why
+# they cannot.
+_FAREWELL, _LAST_WORDS = 10, 2
 
 
 class Solo:
@@ -63,7 +65,7 @@ class Team(Solo):
         super().__init__(place)
         self._others = range(1, place.count)
         self._reports: list[Ending] = []
-        self._leaving = False
+        self._leaving = self._has_reported = False
         self._beating = Thread(target=self._beat, daemon=True)
         with self._meeting():
             url = f"tcp://{place.host}:{place.port}"
@@ -154,8 +156,9 @@ class Team(Solo):
 
     def report(self, ending: Ending) -> None:
         self._reports.append(ending)
+        self._has_reported = True
 
     def leave(self) -> None:
         self._leaving = True
         with suppress(RuntimeError):  # it never began
-            self._beating.join(_FAREWELL)
+            self._beating.join(_LAST_WORDS if self._has_reported else _FAREWELL)

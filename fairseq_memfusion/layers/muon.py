@@ -69,6 +69,8 @@ def _without_compiler(method: Any) -> Any:
 class Muon(torch.optim.Optimizer):
     add_param_group = _without_compiler(torch.optim.Optimizer.add_param_group)
     zero_grad = _without_compiler(torch.optim.Optimizer.zero_grad)
+    state_dict = _without_compiler(torch.optim.Optimizer.state_dict)
+    load_state_dict = _without_compiler(torch.optim.Optimizer.load_state_dict)
 
     def __init__(
         self,

@@ -14,6 +14,7 @@ from fairseq_memfusion.errors import InputError
 from fairseq_memfusion.plugin.compat import (
     batches,
     checkpoints,
+    curves,
     distributed,
     precision,
     training,
@@ -75,7 +76,7 @@ def _show_input_errors_plainly() -> None:
 
 def apply_patches() -> None:
     _allow_fairseq_checkpoints()
-    for topic in (precision, updates, batches, checkpoints, distributed, training):
+    for topic in (precision, updates, batches, checkpoints, curves, distributed, training):
         topic.apply_patches()
     _load_pretrained_only_for_training()
     _hide_warnings_about_fairseq()
