@@ -91,6 +91,16 @@ def test_an_earlier_world_size_holds_where_it_fits(
     assert Plan(Request(sample_data, tmp_path), (1, 1)).ranks == [1, 1]
 
 
+@pytest.mark.parametrize("flags", [("--max-tokens", "100"), ("--batch-size", "4")])
+@pytest.mark.parametrize("recipe", ["default", "memory-fusion"])
+def test_smaller_steps_on_resuming_leave_the_updates(sample_data, tmp_path, recipe, flags):
+    first = Plan(Request(sample_data, tmp_path, size="tiny", recipe=recipe))
+    pretend_trained(first)
+    before, after = parsed(first), parsed(Plan(Request(sample_data, tmp_path, flags=flags)))
+    assert after.tokens_per_update == before.tokens_per_update
+    assert after.sentences_per_update == before.sentences_per_update
+
+
 def test_bf16_is_kept_on_resuming(sample_data, tmp_path):
     pretend_trained(Plan(Request(sample_data, tmp_path, flags=("--bf16",)), (1,)))
     args = parsed(Plan(Request(sample_data, tmp_path), (1,)))

@@ -9,11 +9,13 @@ import resource
 import shutil
 import signal
 
+import fairseq_cli.train
 import pytest
 import torch
+from fairseq.tasks import FairseqTask
 from fairseq.trainer import Trainer
 from torch.testing import assert_close
-from training import LITTLE, checkpoint, train_here, updates, weights
+from training import LITTLE, checkpoint, configuration, train_here, updates, weights
 
 from fairseq_memfusion.errors import InputError, TrainingError
 from fairseq_memfusion.plugin.plan import Plan
@@ -62,10 +64,14 @@ def _log(caplog):
     caplog.set_level(logging.INFO)
 
 
-def test_patience_and_the_best_score_survive(train, on_update, sample_data, tmp_path):
+@pytest.mark.parametrize("save_interval", [4, 1000])
+def test_patience_and_the_best_score_survive(
+    train, on_update, sample_data, tmp_path, save_interval
+):
     flags = [*EVERY_FOUR, "--max-update", "99", "--patience", "3"]
+    flags += ["--save-interval-updates", save_interval]
     flags += ["--maximize-best-checkpoint-metric"]  # a falling loss is then never a gain
-    for update in (6, 8, 13):
+    for update in (4, 8, 13):
         on_update(update, stop)
         with pytest.raises(SystemExit, match="143"):
             train(*flags)
@@ -88,6 +94,12 @@ def test_a_plateau_schedule_goes_on_where_it_was(train, on_update, tmp_path):
     assert checkpoint(tmp_path)["last_optimizer_state"]["param_groups"][0]["lr"] < 0.0001
     assert_close(weights(tmp_path), weights(tmp_path / "unbroken"), atol=0, rtol=0)
     assert len(list(tmp_path.glob("checkpoint[0-9].pt"))) == 5
+
+
+def test_a_lower_rate_on_resuming_lowers_a_plateau(train, caplog):
+    train("--lr-scheduler", "reduce_lr_on_plateau", "--lr", "0.004", "--max-update", "1")
+    train("--lr", "0.001", "--max-update", "2")
+    assert logged(caplog, "lr") == [0.004, 0.001]
 
 
 def test_a_signal_is_answered_before_a_long_validation(train, on_update, monkeypatch, tmp_path):
@@ -118,6 +130,15 @@ def test_a_budget_ends_the_schedule(train, clock, on_update, caplog, sample_data
     expected = [min(rate, 0.001 * (done + 2)) for done, rate in enumerate(by_time)]
     assert logged(caplog, "lr") == pytest.approx(expected, abs=1e-5)
     assert "--stop-time-hours adds more" in finished(sample_data, tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("schedule", "rates"),
+    [("halving", [0.005] * 10 + [0.0025, 0.00125, 0.000625, 0.0003125]), ("fixed", [0.005] * 14)],
+)
+def test_a_budget_fits_schedules_that_ignore_max_update(train, clock, caplog, schedule, rates):
+    train("--lr-scheduler", schedule, "--max-update", 10**6, "--stop-time-hours", 13.99 / 60)
+    assert logged(caplog, "lr") == pytest.approx(rates, abs=1e-6)
 
 
 def test_a_kill_costs_at_most_ten_minutes(train, clock, on_update, tmp_path):
@@ -176,6 +197,46 @@ def test_divergence_keeps_the_last_good_checkpoint(
     assert updates(tmp_path) == 12
 
 
+def test_a_model_that_starts_far_worse_than_guessing_has_not_diverged(
+    train, on_update, caplog, tmp_path
+):
+    on_update(1, scale_weights(30))
+    train("--max-update", "3", "--lr", "1e-6")
+    assert min(logged(caplog, "nll_loss")) > 40
+    assert updates(tmp_path) == 3
+
+
+def test_an_idle_rank_runs_one_sentence(train, on_update, monkeypatch):
+    sizes, step = [], FairseqTask.train_step
+
+    def counting(task, sample, **options):
+        sizes.append(len(sample["target"]))
+        return step(task, sample, **options)
+
+    on_update(2, lambda trainer: Trainer.train_step(trainer, [{}]))
+    monkeypatch.setattr(FairseqTask, "train_step", counting)
+    train("--max-update", "2")
+    assert sizes[0] > sizes[1] == 1
+
+
+def test_fairseq_train_refuses_other_words_or_another_architecture(sample_data, tmp_path):
+    def fairseq_train(data, arch):
+        flags = ["--optimizer", "sgd", "--max-tokens", "500", "--max-update", "1", *LITTLE]
+        flags += ["--save-dir", tmp_path / "run", "--num-workers", "0", "--disable-validation"]
+        fairseq_cli.train.main(configuration(["", data, "--arch", arch, *flags]))
+
+    fairseq_train(sample_data, "transformer_baseline")
+    with pytest.raises(InputError, match="trained with --arch transformer_baseline"):
+        fairseq_train(sample_data, "transformer_layerfuse_mean")  # the same shapes
+    with pytest.raises(InputError, match=r"last\.pt: another architecture"):
+        fairseq_train(sample_data, "transformer_memgru_cat")
+    other = shutil.copytree(sample_data, tmp_path / "other")
+    entries = (other / "dict.zh.txt").read_bytes().splitlines(keepends=True)
+    (other / "dict.zh.txt").write_bytes(b"".join(entries[::-1]))
+    with pytest.raises(InputError, match="other dictionaries"):
+        fairseq_train(other, "transformer_baseline")
+
+
 @pytest.mark.parametrize("flag", ["--disable-validation", "--cpu"])
 def test_weights_that_have_just_overflowed_are_not_saved(train, tmp_path, flag):
     with pytest.raises(TrainingError, match=r"not finite\. Nothing was saved"):
@@ -219,9 +280,11 @@ def run(saved, tmp_path):
     return shutil.copytree(saved, tmp_path / "run")
 
 
-@pytest.mark.parametrize("written", [1, 2])
-def test_a_save_that_was_cut_short_is_finished(train, monkeypatch, tmp_path, written):
+@pytest.mark.parametrize("written", [1, 2, 3, 4])
+def test_a_save_that_was_cut_short_is_finished(train, on_update, monkeypatch, tmp_path, written):
     replace, count = os.replace, iter(range(99))
+    if written > 2:  # a signal's save of two files comes first
+        on_update(8, stop)
 
     def killed_in_the_second_save(source, target):
         if "checkpoint" in str(target) and next(count) == 3 + written:
@@ -232,7 +295,7 @@ def test_a_save_that_was_cut_short_is_finished(train, monkeypatch, tmp_path, wri
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(os, "replace", killed_in_the_second_save)
         train(*EVERY_FOUR)
-    assert updates(tmp_path) == 4
+    assert updates(tmp_path) == (8 if written > 2 else 4)
     assert "the newest whole checkpoint (update 8)" in recover(tmp_path)[-1]
     assert (updates(tmp_path), updates(tmp_path, "best")) == (8, 8)
     assert not list(tmp_path.glob(".*.partial"))

@@ -15,6 +15,7 @@ from fairseq.dataclass.utils import convert_namespace_to_omegaconf
 from fairseq_cli import train
 
 from fairseq_memfusion.plugin.plan import Plan
+from fairseq_memfusion.runs.exits import STOP_SIGNALS
 from fairseq_memfusion.runs.request import Request
 
 LITTLE = [
@@ -37,13 +38,13 @@ def train_here(data, run, *flags, **request):
     plan.record.save(run)
     cfg = configuration(plan.command)
     cfg.common.tensorboard_logdir = None  # fairseq keeps its writers for the life of the process
-    numbers = signal.SIGINT, signal.SIGTERM, signal.SIGUSR1
-    handlers = [signal.getsignal(number) for number in numbers]
+    handlers = {number: signal.getsignal(number) for number in STOP_SIGNALS}
     try:
         train.main(cfg)
-    finally:
-        for number, handler in zip(numbers, handlers, strict=True):
+    except BaseException:  # which would have ended the process
+        for number, handler in handlers.items():
             signal.signal(number, handler)
+        raise
 
 
 def checkpoint(run, name="last"):

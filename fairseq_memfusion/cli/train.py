@@ -97,7 +97,7 @@ def _plan(request: Request, gpus: tuple[int, ...] | None) -> Launch:
             remove_if_unused(request.run)
 
 
-def _agree_on_a_plan(request: Request, team: Solo) -> Launch:
+def _agree_on_a_plan(request: Request, team: Solo) -> Launch | Ending:
     run = request.run.resolve()
     if isinstance(team, Team) and team.place.index:
         return team.receive(run)
@@ -112,6 +112,8 @@ def _agree_on_a_plan(request: Request, team: Solo) -> Launch:
 
 def _train(request: Request, team: Solo) -> Ending:
     launch, leads = _agree_on_a_plan(request, team), team.place.index == 0
+    if isinstance(launch, Ending):
+        return launch
     if not launch.command:
         return Ending(0)
     if not (request.run / RECORD_FILE).exists():
@@ -138,7 +140,8 @@ def main(argv: list[str]) -> None:
         ending = _train(request, team)
     finally:
         team.leave()
-    if ending.message:
+    # What every launcher knows is said only once on each node.
+    if ending.message and not (place.local_index and ending == team.ending):
         print(ending.message, file=sys.stderr)
     if ending.code == stopped_by(signal.SIGINT):  # only dying of it stops the user's shell loop too
         signal.signal(signal.SIGINT, signal.SIG_DFL)

@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import asdict
 from datetime import timedelta
 from pathlib import Path
-from threading import Thread
+from threading import Thread, Timer
 
 from fairseq_memfusion.cluster.place import Place
 from fairseq_memfusion.cluster.ranks import Ending
@@ -19,6 +19,7 @@ from fairseq_memfusion.runs.launch import Launch
 
 _MEETING = timedelta(minutes=10)
 _PLANNING = timedelta(hours=1)  # it may fetch a BERT
+_QUIET_WAIT = 15  # seconds
 _BEAT = 0.25  # seconds
 # Seconds that launcher 0, which may host the store, waits for the others to finish, or to hear why
 # they cannot.
@@ -74,6 +75,13 @@ class Team(Solo):
 
     @contextmanager
     def _meeting(self) -> Iterator[None]:
+        note = (
+            f"waiting for all {self.place.count} tasks to meet at {self.place.host}:"
+            f"{self.place.port}. --distributed-world-size 1 trains alone"
+        )
+        reminder = Timer(_QUIET_WAIT, print, [note], {"flush": True})
+        if self.place.index == 0:
+            reminder.start()
         try:
             yield
         except RuntimeError as error:
@@ -82,6 +90,8 @@ class Team(Solo):
                 f"{self.place.port} (MASTER_ADDR and MASTER_PORT change that): "
                 f"{str(error).splitlines()[0]}"
             ) from None
+        finally:
+            reminder.cancel()
 
     def _take(self, key: str, timeout: timedelta) -> dict:
         """torchrun keeps its store when it restarts a job, so no key may stay."""
@@ -112,7 +122,7 @@ class Team(Solo):
                 self._store.set(f"plan {index}", message)
         self._start_beating(token, self._others)
 
-    def receive(self, run: Path) -> Launch:
+    def receive(self, run: Path) -> Launch | Ending:
         """For the other launchers."""
         hello = json.dumps({"run": str(run), "gpus": self._take_gpus()})
         with self._meeting():
@@ -121,7 +131,8 @@ class Team(Solo):
         self.rendezvous = message["rendezvous"]
         self._start_beating(message["token"], range(1))
         if isinstance(message["plan"], str):
-            raise InputError(message["plan"])
+            self.ending = Ending(1, f"error: {message['plan']}")
+            return self.ending
         return Launch(**message["plan"])
 
     def _start_beating(self, token: str, watched: range) -> None:

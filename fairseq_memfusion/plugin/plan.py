@@ -132,7 +132,12 @@ class Plan:
 
     def _sentences_per_update(self, args: argparse.Namespace) -> int | None:
         usual = None if args.max_tokens else self.recipe.sentences_per_update
-        return getattr(args, "sentences_per_update", 0) or usual
+        given = getattr(args, "sentences_per_update", 0)
+        return given or self._saved_update_size("sentences") or usual
+
+    def _saved_update_size(self, unit: str) -> int:
+        """On resuming, --max-tokens and --batch-size only cut these updates into other steps."""
+        return self.checkpoint.get("cfg", {}).get("task", {}).get(f"{unit}_per_update", 0)
 
     def _set_device(self, args: argparse.Namespace) -> None:
         if args.tpu:
@@ -145,6 +150,8 @@ class Plan:
         fp16 = self.checkpoint["cfg"]["common"]["fp16"] if self.checkpoint else self.gpus > 0
         if is_free and fp16:
             self.flags["--fp16"] = True
+        elif is_free and self.gpus:
+            self.notes.append("this run began in float32 and must keep it, which is slow on a GPU")
         if not self.gpus:
             # A loader beside the training threads only takes their cores.
             self.flags |= {"--cpu": True, "--num-workers": 0, "--data-buffer-size": 0}
@@ -171,7 +178,10 @@ class Plan:
             self.flags["--batch-size"] = math.ceil(sentences / devices / steps)
             whole = {"--sentences-per-update": sentences}
         # Our task forms each update whole and accumulates by itself. Others only come near that.
-        if whole and hasattr(args, "tokens_per_update") and not args.batch_size:
+        was_whole = any(map(self._saved_update_size, ("tokens", "sentences")))
+        if whole and hasattr(args, "tokens_per_update") and (was_whole or not args.batch_size):
+            if tokens and "--update-freq" not in names(self.user_flags):
+                self.flags["--max-tokens"] = _MOST_TOKENS_A_DEVICE
             self.user_flags = without(self.user_flags, {"--update-freq"})
             self.flags.pop("--update-freq", None)
             self.flags |= whole
@@ -231,7 +241,8 @@ class Plan:
 
     def _check_resume(self, args: argparse.Namespace) -> int:
         """Refuse what the checkpoint cannot go on with. Returns the updates that it has done."""
-        self.data.task.load_state_dict(self.checkpoint["task_state"])
+        identity = self.checkpoint.get("extra_state", {}).get("identity", {})
+        self.data.task.load_state_dict(self.checkpoint["task_state"] or identity)
         cfg = self.checkpoint["cfg"]
         fixed: dict[str, Any] = {
             option.name: cfg["model"].get(option.name)

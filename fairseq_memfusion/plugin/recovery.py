@@ -75,9 +75,10 @@ def recover(run: Path) -> list[str]:
     for path in damaged:
         path.replace(path.with_suffix(".damaged"))
         notes.append(f"{path} is damaged, and is now {path.with_suffix('.damaged').name}")
+    # A save on a signal may have come before that update's validation, and so have no score.
     newest = max(
         (saved for saved in whole if saved.path in rivals | {last}),
-        key=lambda saved: (saved.updates, saved.path == last, saved.score is not None),
+        key=lambda saved: (saved.updates, saved.score is not None, saved.path == last),
     )
     bests = [s for s in whole if s.score is not None and s.score == newest.best_score]
     if bests and (top := max(bests, key=lambda s: (s.updates, s.path == best))).path != best:

@@ -75,6 +75,8 @@ class Halving(ByUpdate):
             raise InputError("--lr-scheduler halving needs --updates-per-epoch")
         if cfg.halve_every <= 0 or cfg.halve_after < 0:
             raise InputError("--halve-every must be above 0, and --halve-after at least 0")
+        # For a time budget to pass through: four halvings, as in the residual-flow recipe.
+        self.length = int((cfg.halve_after + 4 * cfg.halve_every) * cfg.updates_per_epoch)
         self.step_update(0)
 
     def rate(self, updates: int) -> float:

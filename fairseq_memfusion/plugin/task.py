@@ -1,7 +1,6 @@
 """`--task memfusion_translation`: plain text in and out, and BLEU on the original references."""
 
 import copy
-import hashlib
 import json
 import logging
 import math
@@ -22,6 +21,7 @@ from fairseq_memfusion.errors import InputError
 from fairseq_memfusion.evaluation.scores import Scorer
 from fairseq_memfusion.plugin.annotator import Annotator, PerSentence, as_grids
 from fairseq_memfusion.plugin.box_search import fits_a_box, narrowed
+from fairseq_memfusion.plugin.identity import identity_of, require_identity
 from fairseq_memfusion.runs.data import DataFolder
 from fairseq_memfusion.runs.recipes import SEARCH
 from fairseq_memfusion.text.pipeline import TextPipeline
@@ -113,22 +113,10 @@ class MemfusionTranslationTask(TranslationTask):
             dataset.collater = partial(_collate, dataset, references, annotations)
 
     def state_dict(self) -> dict[str, str]:
-        """Saved in checkpoints: with other words, or turned round, a model talks nonsense."""
-        symbols = json.dumps([self.src_dict.symbols, self.tgt_dict.symbols])
-        source, target = self.cfg.source_lang, self.cfg.target_lang
-        return {
-            "direction": f"--source-lang {source} --target-lang {target}",
-            "dictionaries": hashlib.sha256(symbols.encode()).hexdigest(),
-        }
+        return identity_of(self)
 
     def load_state_dict(self, saved: dict[str, str]) -> None:
-        ours = self.state_dict()
-        if saved.get("direction", ours["direction"]) != ours["direction"]:
-            raise InputError(f"the checkpoint was trained with {saved['direction']}: give those")
-        if saved.get("dictionaries", ours["dictionaries"]) != ours["dictionaries"]:
-            raise InputError(
-                f"the checkpoint was trained with other dictionaries than {self.folder.path} has"
-            )
+        require_identity(self, saved)
 
     def build_tokenizer(self, args: Any) -> Any:
         if not self.pipeline:

@@ -1,14 +1,25 @@
 """fairseq's --stop-time-hours cuts a run off at full rate. Here the schedule ends with the time."""
 
+import math
 from typing import Any
 
 from fairseq_memfusion.plugin.compat.wrapping import around
 
 
+def _length(trainer: Any) -> int:
+    """The updates in which the schedule runs its course. 0 is for one that has no end."""
+    cfg, most = trainer.cfg.lr_scheduler, trainer.cfg.optimization.max_update
+    if cfg._name == "polynomial_decay":
+        return int(cfg.total_num_update)
+    if cfg._name == "halving":
+        return int(min(most or math.inf, trainer.lr_scheduler.length))
+    return most if cfg._name in ("warmup_hold_decay", "cosine", "tri_stage") else 0
+
+
 class Budget:
     def __init__(self, trainer: Any, seconds_used: float) -> None:
-        self._trainer, limits = trainer, trainer.cfg.optimization
-        self._seconds, self._updates = limits.stop_time_hours * 3600, limits.max_update
+        self._trainer, self._updates = trainer, _length(trainer)
+        self._seconds = trainer.cfg.optimization.stop_time_hours * 3600
         self._is_set = self._seconds > 0 and self._updates > 0
         # As a checkpoint or the last update gave it, and so the same on every rank.
         self._used = seconds_used

@@ -7,10 +7,13 @@ from typing import Any
 import torch
 from fairseq import checkpoint_utils
 from fairseq.file_io import PathManager
+from fairseq.tasks.translation import TranslationTask
+from fairseq.trainer import Trainer
 
-from fairseq_memfusion.errors import TrainingError
+from fairseq_memfusion.errors import InputError, TrainingError
 from fairseq_memfusion.files import replacing
 from fairseq_memfusion.plugin.compat.wrapping import around
+from fairseq_memfusion.plugin.identity import identity_of, require_identity
 from fairseq_memfusion.plugin.recovery import copy_atomically, recover
 from fairseq_memfusion.runs.lock import Role, lock
 from fairseq_memfusion.runs.request import LAST_CHECKPOINT
@@ -67,5 +70,34 @@ def take_folder(cfg: Any, trainer: Any) -> None:
         torch.distributed.barrier(trainer.data_parallel_process_group)
 
 
+def keep_identity(trainer: Any, resumed: dict[str, Any]) -> None:
+    """fairseq resumes with any words and any architecture whose weights have the same shapes."""
+    if not isinstance(trainer.task, TranslationTask):
+        return
+    saved, arch = resumed.get("identity", {}), trainer.cfg.model._name
+    if saved.get("arch", arch) != arch:
+        raise InputError(f"the checkpoint was trained with --arch {saved['arch']}: give that")
+    require_identity(trainer.task, saved)
+    identity = {"identity": identity_of(trainer.task) | {"arch": arch}}
+    around(trainer, "save_checkpoint")(lambda save, name, extra: save(name, extra | identity))
+
+
+def _explain_weights_that_do_not_fit() -> None:
+    """fairseq lists every weight, in two tracebacks."""
+
+    @around(Trainer, "load_checkpoint")
+    def _(load_checkpoint: Any, trainer: Any, filename: str, *args: Any, **kwargs: Any) -> Any:
+        try:
+            return load_checkpoint(trainer, filename, *args, **kwargs)
+        except Exception as error:
+            if not str(error).startswith("Cannot load model parameters"):
+                raise
+            cause = " ".join(str(error.__context__).split())[:300]
+            if not isinstance(error.__context__, InputError):
+                cause = f"another architecture, size or dictionary: {cause}"
+            raise InputError(f"{filename}: {cause}") from None
+
+
 def apply_patches() -> None:
+    _explain_weights_that_do_not_fit()
     _replace_files_atomically()

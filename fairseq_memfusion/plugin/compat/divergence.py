@@ -22,7 +22,7 @@ class Health:
         self.exploded = False  # the last update's loss was past all reason
         self.skipped = False  # the last batch made no update
         self._bad_steps = 0
-        self._limit = math.inf
+        self._limit, self._has_begun = math.inf, False
         if isinstance(trainer.get_model(), NetworkModel):
             self._limit = _WORSE_THAN_GUESSING * math.log2(len(trainer.task.target_dictionary))
         around(trainer, "train_step")(self._train_step)
@@ -39,7 +39,10 @@ class Health:
             self._out_of_memory()
         self.skipped = logged is None
         if not self.skipped:
-            self.exploded = logged.get("nll_loss", logged["loss"]) > self._limit
+            loss = logged.get("nll_loss", logged["loss"])
+            if not self._has_begun:  # a wide model with few words starts far worse than guessing
+                self._limit, self._has_begun = max(self._limit, 2 * loss), True
+            self.exploded = loss > self._limit
         self._bad_steps = self._bad_steps + 1 if self.skipped or self.exploded else 0
         if self._bad_steps >= _BAD_STEPS:
             if self.exploded:

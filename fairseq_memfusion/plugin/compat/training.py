@@ -12,7 +12,7 @@ import torch
 from fairseq import checkpoint_utils
 
 from fairseq_memfusion.plugin.compat.budget import Budget
-from fairseq_memfusion.plugin.compat.checkpoints import take_folder
+from fairseq_memfusion.plugin.compat.checkpoints import keep_identity, take_folder
 from fairseq_memfusion.plugin.compat.divergence import Health
 from fairseq_memfusion.plugin.compat.patience import keep_patience
 from fairseq_memfusion.plugin.compat.signals import StopRequest, shield_data_loaders
@@ -21,6 +21,7 @@ from fairseq_memfusion.runs.exits import stopped_by
 
 logger = logging.getLogger(__name__)
 
+_LOOP = "fairseq_cli.train"
 _MOST_SECONDS_UNSAVED = 600  # what a kill without warning can cost
 
 
@@ -29,6 +30,7 @@ class Supervision:
         self._trainer, self._batches = trainer, batches
         self._seconds = self._saved_at = seconds_used
         self._is_saved = False  # since the last step
+        self._saved_early = False
         self._budget = Budget(trainer, seconds_used)
         self._health = Health(trainer)
         self._stop = StopRequest(trainer)
@@ -46,8 +48,9 @@ class Supervision:
 
     def _valid_step(self, valid_step: Any, *args: Any, **kwargs: Any) -> Any:
         # Validation may outlast the grace that a job gets. The last one must come before its save.
-        if self._stop.agreed() and not self._is_at_the_end():
+        if self._stop.agreed() and not (self._saved_early or self._is_at_the_end()):
             self._save()
+            self._saved_early, self._is_saved = True, False  # the score is still to be saved
         return valid_step(*args, **kwargs)
 
     def _is_at_the_end(self) -> bool:
@@ -88,11 +91,16 @@ class Supervision:
             torch.distributed.barrier(self._trainer.data_parallel_process_group)
 
 
+def _training_loop() -> Any:
+    """If it is running. Importing it would change the logging of every other command."""
+    main = sys.modules["__main__"]
+    return main if getattr(main.__spec__, "name", "") == _LOOP else sys.modules.get(_LOOP)
+
+
 def apply_patches() -> None:
     @around(checkpoint_utils, "load_checkpoint")
     def _(load_checkpoint: Any, cfg: Any, trainer: Any, **options: Any) -> Any:
-        # Importing the loop would change the logging of every other command.
-        if (loop := sys.modules.get("fairseq_cli.train")) is None:
+        if (loop := _training_loop()) is None:
             return load_checkpoint(cfg, trainer, **options)
         take_folder(cfg, trainer)
         shield_data_loaders()  # resuming starts them
@@ -101,7 +109,8 @@ def apply_patches() -> None:
         resumed = extra_state if trainer.get_num_updates() and not cfg.reset_meters else {}
         # fairseq would count a parent model's time against this run's budget.
         trainer._previous_training_time = seconds = float(resumed.get("previous_training_time", 0))
+        keep_identity(trainer, resumed)
         keep_patience(trainer, loop.should_stop_early, resumed)
-        loop.validate_and_save = inspect.unwrap(loop.validate_and_save)  # type: ignore[attr-defined]
+        loop.validate_and_save = inspect.unwrap(loop.validate_and_save)
         around(loop, "validate_and_save")(Supervision(trainer, batches, seconds).after_step)
         return extra_state, batches

@@ -17,7 +17,7 @@ from fairseq_memfusion.plugin.compat.wrapping import around
 
 
 def shares(batches: Sequence[Any], rank: int, ranks: int) -> list[Any]:
-    # A rank with an empty share goes through the motions with its share of the first batch.
+    # A rank with an empty share goes through the motions with a sentence of the first batch.
     if len(batches) and len(batches[0]) < ranks:
         raise InputError(
             f"an update of {len(batches[0])} sentences is too small for {ranks} devices: use "
@@ -75,8 +75,9 @@ def apply_patches() -> None:
 
     @around(Trainer, "train_step")
     def _(train_step: Any, trainer: Any, samples: list[Any], *args: Any, **kwargs: Any) -> Any:
-        if _update_size(trainer.task) and all(samples):
+        if _update_size(trainer.task):
             pad, limits = trainer.task.target_dictionary.pad(), trainer.cfg.dataset
-            cut = (in_steps(each, pad, limits.max_tokens, limits.batch_size) for each in samples)
-            samples = [part for parts in cut for part in parts]
+            cut = (in_steps(s, pad, limits.max_tokens, limits.batch_size) for s in samples if s)
+            if not (samples := [part for parts in cut for part in parts] or [{}])[0]:
+                trainer.reset_dummy_batch(in_steps(trainer._dummy_batch, pad, None, 1)[0])
         return train_step(trainer, samples, *args, **kwargs)
