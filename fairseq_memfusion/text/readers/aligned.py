@@ -1,0 +1,69 @@
+"""Two files in which line n of one translates line n of the other."""
+
+from itertools import chain, islice
+from pathlib import Path
+
+from fairseq_memfusion.errors import InputError
+from fairseq_memfusion.text.pairs import Pair
+from fairseq_memfusion.text.readers.columns import HEAD, choose_order
+from fairseq_memfusion.text.readers.names import order_by_languages, order_by_names
+from fairseq_memfusion.text.readers.reading import Context, Part
+from fairseq_memfusion.text.readers.source import Source
+
+
+def stem_and_ending(path: Path) -> tuple[Path, str]:
+    """a.en, a.EN.gz and a.en.txt all end in en."""
+    name = path.name.lower().removesuffix(".gz").removesuffix(".txt")
+    stem, _, ending = name.rpartition(".")
+    return path.parent / stem, ending
+
+
+def read_aligned(files: tuple[Source, Source], context: Context) -> Part:
+    if files[0].path == files[1].path:
+        raise InputError(f"{files[0].name}: given twice; give one table, or one file for each side")
+    (total, filled), (other_total, other_filled) = map(_count, files)
+    if total != other_total and filled != other_filled:
+        raise InputError(
+            f"{files[0].name} has {total:,} lines but {files[1].name} has {other_total:,}: "
+            "they are not aligned"
+        )
+    if not (count := max(filled, other_filled)):
+        raise InputError(f"{files[0].name}: no sentence pairs in it")
+    rows = islice(zip(files[0].lines(), files[1].lines(), strict=False), count)
+    head = list(islice(rows, HEAD))
+
+    langs = context.reading.langs
+    endings = [stem_and_ending(file.path)[1] for file in files]
+    columns = order_by_names(context.reading.columns, langs)
+    if columns:  # it may have been meant for a table
+        columns = (0, 1) if columns[0] < columns[1] else (1, 0)
+    if order_by_names(endings, langs):
+        columns = None
+    name = f"{files[0].name} and {files[1].name}"
+    order, reason = choose_order(head, langs, name, endings, columns, context.usual.get("aligned"))
+    context.usual.setdefault("aligned", order)
+    source, target = files[order[0]], files[order[1]]
+
+    part = Part(name=name, remedy=f"give --columns {langs[order[1]]},{langs[order[0]]}")
+    if order_by_languages(endings, langs):
+        part.remedy = "exchange the files' names"
+    elif order_by_names(endings, langs):
+        part.remedy = "exchange --src and --tgt, or the files' names"
+    part.notes = [f"{file.path.name} is {note}" for file in files for note in file.notes]
+    part.notes += [f"{langs[0]} is {source.path.name} and {langs[1]} {target.path.name}, {reason}"]
+    document = context.whole(source.name)
+    part.pairs = [
+        Pair(row[order[0]], row[order[1]], source.name, line, document)
+        for line, row in enumerate(chain(head, rows), 1)
+    ]
+    return part
+
+
+def _count(file: Source) -> tuple[int, int]:
+    """Its lines, with and without the blank ones at the end."""
+    total = filled = 0
+    for lines in file.batches():
+        last = next((n for n in range(len(lines), 0, -1) if lines[n - 1].strip()), None)
+        filled = total + last if last else filled
+        total += len(lines)
+    return total, filled

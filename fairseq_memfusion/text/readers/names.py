@@ -1,0 +1,91 @@
+"""Find the languages among names: a header's, JSON keys, file endings or language tags."""
+
+import re
+from collections.abc import Sequence
+
+from fairseq_memfusion.text.languages import same_code, same_language, script_of
+
+Order = tuple[int, int]  # the source's column and the target's
+_SPELLINGS = {
+    "en": "eng english 英文 英语 英語",
+    "zh": "chinese 中文 汉语 漢語",
+    "zh_hans": "chs zhs 简体中文 简体",
+    "zh_hant": "cht zht 繁體中文 繁体中文 繁體 繁体",
+    "de": "deu ger german deutsch 德文 德语",
+    "fr": "fra fre french français 法文 法语",
+    "es": "spa spanish español 西班牙语",
+    "it": "ita italian italiano",
+    "pt": "por portuguese português",
+    "nl": "nld dutch",
+    "ru": "rus russian русский 俄文 俄语",
+    "ja": "jpn jp japanese 日本語 日文 日语",
+    "ko": "kor korean 한국어 韩文 韩语",
+    "ar": "ara arabic",
+    "source": "src original 原文 源文 源语言",
+    "target": "tgt trg translation 译文 譯文 目标语言",
+}
+_MEANING = {name: code for code, names in _SPELLINGS.items() for name in names.split()}
+_FILLER = {"text", "sentence", "sentences", "segment", "string", "term", "simplified"}
+_TRADITIONAL = {"hant", "tw", "hk", "mo", "traditional"}
+_SIMPLIFIED = {"hans", "cn", "sg"}
+
+
+def code_of(name: str) -> str:
+    """`English (US)` is en_us, `text_zh` is zh and `Source text` is source. A phrase is ""."""
+    name = name.strip().strip('"').lower()
+    name = re.sub(r"^(simplified|traditional) (chinese)$", r"\2_\1", name)
+    words = re.split(r"[-_.]|\s*[(（]|[)）]|\s+(?=\w+$)", name)
+    if " " in name and "(" not in name and not _FILLER.intersection(words):
+        words = [word for word in words if word not in ("source", "target", "translation")]
+        if len(words) != 1:
+            return ""
+    first, *rest = [word for word in words if word and word not in _FILLER] or [""]
+    return "_".join([_MEANING.get(first, first), *rest])
+
+
+def is_language(name: str) -> bool:
+    code = code_of(name)
+    return script_of(code) is not None and code not in ("id", "no")  # far likelier a row number
+
+
+def is_traditional(code: str) -> bool | None:
+    """Of Chinese, where the code says."""
+    subtags = set(code.split("_")[1:])
+    return (
+        False
+        if "hans" in subtags
+        else bool(subtags & _TRADITIONAL) or (False if subtags & _SIMPLIFIED else None)
+    )
+
+
+def find(names: Sequence[str], lang: str) -> list[int]:
+    """The closest matches: the same code, else the same writing system, else the same language."""
+    exact = [i for i, name in enumerate(names) if same_code(name, lang)]
+    wanted = code_of(lang) or lang
+    codes = {i: code for i, code in enumerate(map(code_of, names)) if same_language(code, wanted)}
+    return (
+        exact
+        or [i for i, code in codes.items() if code == wanted]
+        or [
+            i
+            for i, code in codes.items()
+            if is_traditional(wanted) is not None and is_traditional(code) == is_traditional(wanted)
+        ]
+        or list(codes)
+    )
+
+
+def order_by_languages(names: Sequence[str], langs: tuple[str, str]) -> Order | None:
+    match [find(names, lang) for lang in langs]:
+        case [[source], [target]] if source != target:
+            return source, target
+    return None
+
+
+def order_by_names(names: Sequence[str], langs: tuple[str, str]) -> Order | None:
+    """None unless both sides are named once, by language or as source and target."""
+    codes = [code_of(name) for name in names]
+    by_role = codes.count("source") == codes.count("target") == 1
+    return order_by_languages(names, langs) or (
+        (codes.index("source"), codes.index("target")) if by_role else None
+    )

@@ -1,0 +1,167 @@
+"""Turn the rows of a table into pairs: find its header, its sides and its documents."""
+
+import sys
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain, islice
+
+from fairseq_memfusion.errors import InputError
+from fairseq_memfusion.text.pairs import Pair
+from fairseq_memfusion.text.readers.columns import HEAD, Unclear, choose_order, telling_scripts
+from fairseq_memfusion.text.readers.names import Order, code_of, find, is_language, order_by_names
+from fairseq_memfusion.text.readers.reading import Context, Part, Reading
+
+Row = tuple[int, Sequence[str]]  # the line where it starts, and its cells
+_DOCUMENT = ("doc", "document", "doc_id", "document_id", "docid")
+_TITLE_LINES = 30
+_TITLE_ROWS = 3  # of those, how many may fill two cells
+
+
+@dataclass
+class Layout:
+    header: Sequence[str]
+    order: Order
+    document: int | None
+    reason: str
+
+
+def read_table(
+    part: Part, rows: Iterator[Row], context: Context, separator: str | None = None
+) -> Layout:
+    """`rows` has no blank row. A `separator` is what a sentence must not hold, such as "tab"."""
+    head = list(islice(rows, HEAD))
+    header: Sequence[str] = ()
+    if (top := _find_header(part.name, head, context.reading)) is not None:
+        line, header = head[top]
+        part.notes.append(f"line {line} is a header" + ", and what is above it a title" * bool(top))
+        del head[: top + 1]
+    if separator and head and all(len(row) == 1 for _, row in head):
+        raise _too_short(part.name, head[0], separator)
+    layout = lay_out(part, head, header, context)
+    (source, target), document = layout.order, layout.document
+    needed = max(layout.order) + 1
+    named = max(len(header), len(context.reading.columns), needed)
+    # Of two widths that are equally common, the narrower is the usual one.
+    width = max(named, Counter(sorted(len(row) for _, row in head)).most_common(1)[0][0])
+    filled = max(needed, Counter(sorted(_filled(row) for _, row in head)).most_common(1)[0][0])
+    scripts = telling_scripts(context.reading.langs)
+    wide, name = [], part.name
+    for line, row in chain(head, rows):
+        if len(row) < needed:
+            if separator:
+                raise _too_short(name, (line, row), separator)
+            row = [*row, *[""] * needed]
+        if row == header:  # of files that were joined
+            continue
+        doc = (
+            sys.intern(row[document].strip())
+            if document is not None and document < len(row)
+            else ""
+        )
+        pair = Pair(row[source], row[target], name, line, doc)
+        if len(row) > width and separator and _filled(row) > filled:
+            wide.append(line)
+            if not scripts or not all(has(pair[i]) and not has(pair[1 - i]) for i, has in scripts):
+                if context.held_out:
+                    raise InputError(
+                        f"{pair.place}: more than the usual {width} columns; take the {separator} "
+                        "out of the sentence, or name every column with --columns"
+                    )
+                part.add(pair, "shifted_columns")
+                continue
+        part.pairs.append(pair)
+    if wide:
+        part.notes.append(
+            f"warning: more than the usual {width} columns on {len(wide):,} line(s), first on line "
+            f"{wide[0]}; a {separator} inside a sentence cuts it there, so {len(part.skipped):,} "
+            "are left out (if they are real columns, name them all with --columns)"
+        )
+    return layout
+
+
+def lay_out(part: Part, head: Sequence[Row], header: Sequence[str], context: Context) -> Layout:
+    if not head:
+        raise Unclear(f"{part.name}: no sentence pairs in it")
+    langs, columns = context.reading.langs, context.reading.columns
+    rows = [row for _, row in head]
+    given, usual = order_by_names(columns, langs), context.usual.get("table")
+    place = f"{part.name}, line {head[0][0]}"
+    order, reason = choose_order(rows, langs, place, header, given, usual)
+    context.usual.setdefault("table", order)
+    part.notes.append(
+        f"{langs[0]} is column {order[0] + 1} and {langs[1]} {order[1] + 1}, {reason}"
+    )
+    swapped = {order[0]: langs[1], order[1]: langs[0]}
+    part.remedy = "give --columns " + ",".join(swapped.get(i, "-") for i in range(max(order) + 1))
+
+    wanted = context.reading.document_column
+    document = _find_document(wanted, columns if order == given else (), header)
+    if document is not None and document not in order and document < max(map(len, rows)):
+        part.notes.append(f"column {document + 1} names the document")
+        return Layout(header, order, document, reason)
+    if wanted and not context.held_out:
+        raise Unclear(
+            f"{place}: --document-column {wanted} is not a column beside the two languages; give "
+            "its number, or its name in the header or in --columns"
+        )
+    return Layout(header, order, None, reason)
+
+
+def _key(name: str) -> str:
+    return name.strip().lower().replace(" ", "_").replace("-", "_")
+
+
+def _find_document(wanted: str | None, *namings: Sequence[str]) -> int | None:
+    if wanted and wanted.isdecimal():
+        return int(wanted) - 1
+    keys = [_key(wanted)] if wanted else _DOCUMENT
+    return next((i for names in namings for i, n in enumerate(names) if _key(n) in keys), None)
+
+
+def _filled(row: Sequence[str]) -> int:
+    """The width without empty cells at the end."""
+    width = len(row)
+    while width and not row[width - 1].strip():
+        width -= 1
+    return width
+
+
+def _find_header(name: str, head: Sequence[Row], reading: Reading) -> int | None:
+    full = [
+        i
+        for i, (_, row) in enumerate(head[:_TITLE_LINES])
+        if sum(map(bool, map(str.strip, row))) > 1
+    ]
+    for index in full[: _TITLE_ROWS + 1]:
+        if order_by_names(head[index][1], reading.langs):
+            return index
+    if not full:
+        return None
+    line, row = head[full[0]]
+    if names_other_languages(f"{name}, line {line}", row, reading):
+        return full[0]
+    wanted = reading.document_column
+    return full[0] if wanted and len(row) > 2 and _key(wanted) in map(_key, row) else None
+
+
+def names_other_languages(place: str, names: Sequence[str], reading: Reading) -> bool:
+    """Whether the names are languages that do not settle the order. Only --columns then can."""
+    found = [name.strip() for name in names if is_language(name)]
+    ours = {i for lang in reading.langs for i in find(found, lang)}
+    # "English" beside "英语" is a translation, not a header.
+    if not ours or order_by_names(names, reading.langs) or len({*map(code_of, found)}) < 2:
+        return False
+    if not reading.columns:
+        raise Unclear(
+            f"{place}: it names {', '.join(found)}, not {' and '.join(reading.langs)} once each; "
+            "check --src and --tgt, or name the columns in order with --columns"
+        )
+    return True
+
+
+def _too_short(name: str, row: Row, separator: str) -> InputError:
+    return InputError(
+        f"{name}, line {row[0]}: {f'no {separator}' if len(row[1]) == 1 else 'too few columns'}; "
+        f"give one pair a line with a {separator} between the sides, or two aligned files"
+    )
