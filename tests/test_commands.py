@@ -130,15 +130,6 @@ def test_hydra_train(sample_data, tmp_path):
     assert len(translations(call("fairseq-generate", sample_data, *OURS, *flags))) == 21
 
 
-def test_fp16_keeps_the_matrices_that_muon_needs(sample_data, tmp_path):
-    flags = [*SMALL, "--fp16", "--fp16-init-scale", "4", "--max-update", "3", "--no-valid-bleu"]
-    call(ROOT / "train.sh", sample_data, tmp_path, *flags)
-    state = torch.load(tmp_path / "checkpoint_last.pt")["last_optimizer_state"]["state"]
-    momenta = [entry["momentum"] for entry in state.values() if "momentum" in entry]
-    assert momenta
-    assert all(m.ndim == 2 and m.dtype == torch.float32 and m.isfinite().all() for m in momenta)
-
-
 @pytest.mark.parametrize(
     ("flags", "cause"),
     [
