@@ -2,7 +2,9 @@ from pathlib import Path
 
 import pytest
 from commands import call, lines
+from tables import TRAIN, write_table
 
+from fairseq_memfusion.cli import preprocess_begin
 from fairseq_memfusion.text.sample import write_sample
 
 ROOT = Path(__file__).parent.parent
@@ -40,3 +42,19 @@ def parsed_data(text):
 @pytest.fixture(scope="session")
 def sample_data(text):
     return preprocess(text, "data", direction=("en", "zh"))
+
+
+@pytest.fixture
+def begin(tmp_path, monkeypatch):
+    """Run only the Python half of preprocess.sh, which decides everything."""
+    monkeypatch.chdir(tmp_path)
+    write_table(tmp_path / "train.tsv", TRAIN)
+
+    def begin(flags="", tgt="zh"):
+        work = tmp_path / f"work{len(list(tmp_path.glob('work*')))}"
+        work.mkdir()
+        usual = f"--src en --tgt {tgt} --train train.tsv --out out"
+        preprocess_begin.main([str(work), *usual.split(), *flags.split()])
+        return work / "data"
+
+    return begin

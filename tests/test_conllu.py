@@ -8,7 +8,7 @@ from fairseq_memfusion.errors import InputError
 from fairseq_memfusion.text.alignment import Word, align
 from fairseq_memfusion.text.analysis import Analysis
 from fairseq_memfusion.text.conllu import read_conllu
-from fairseq_memfusion.text.corpus import Corpus, Pair
+from fairseq_memfusion.text.pairs import Corpus, Pair
 
 
 def conllu(short):
@@ -21,8 +21,9 @@ def conllu(short):
 
 def read(tmp_path, text, sources=("Don't stop.", "", "Go. Now"), name="a.conllu"):
     (tmp_path / name).write_bytes(text.encode() if isinstance(text, str) else text)
-    pairs = [Pair(source, "", line) for line, source in enumerate(sources, 1)]
-    return read_conllu(tmp_path / name, Corpus(pairs, (Path("a.en"), Path("a.zh")), (0, 1), []))
+    pairs = [Pair(source, "", "a.en", line) for line, source in enumerate(sources, 1)]
+    parses = read_conllu(tmp_path / name, Corpus(pairs))
+    return {pair.line: words for pair, words in parses.items()}
 
 
 CLEAN = conllu("1 Do AUX 3|2 n't PART 3|3 stop VERB 0|4 . PUNCT 3||1 Go VERB 0|2 . _ 1||1 Now X _|")
@@ -103,6 +104,7 @@ def begin(tmp_path, monkeypatch):
 
     def begin(flags):
         usual = "--src zh --tgt en --tokenized --train a.tsv --out out --max-length 2"
+        usual += " --keep in_held_out"
         preprocess_begin.main([".", *usual.split(), *flags.split()])
         return Analysis.load(Path("data"))
 

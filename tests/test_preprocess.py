@@ -4,31 +4,22 @@ import shutil
 import signal
 import subprocess
 import sys
+from itertools import product
 from pathlib import Path
 
 import pytest
+from tables import TRAIN, raw_pairs, write_table
 
-from fairseq_memfusion.cli import preprocess_begin, preprocess_finish
+from fairseq_memfusion.cli import preprocess_finish
 from fairseq_memfusion.errors import InputError
 from fairseq_memfusion.text import folder
 from fairseq_memfusion.text.lines import read_lines
 from fairseq_memfusion.text.pipeline import TextPipeline
+from fairseq_memfusion.text.splits import SPLITS
 
 SCRIPT = Path(__file__).parents[1] / "preprocess.sh"
-TRAIN = [(f"Relay K{n} trips at {n} A.", f"继电器 K{n} 在 {n} A 时跳闸。") for n in range(100)]
-TRAIN += [(" a\rb\u2028c  <s> </s> <unk> @@ madeupword0000\r", "\u3000继电器\xa0<pad> ￭␣␛ ")]
-UNFIT = [("", "空"), ("word " * 251, "长"), (" " * 1100 + "x", "宽")]
+UNFIT = [("", "空"), ("word " * 251, "长" * 400), ("x" * 1100, "宽" * 400)]
 VALID = [("Relay  K7 trips. " * 90, "继电器跳闸"), ("", "跳闸")]
-
-
-def write_table(path, pairs):
-    path.write_bytes("".join(f"{source}\t{target}\n" for source, target in pairs).encode())
-    return path
-
-
-def raw_pairs(data, split):
-    sides = (read_lines(data / "raw" / f"{split}.{side}") for side in ("src", "tgt"))
-    return list(zip(*sides, strict=True))
 
 
 def contents(data):
@@ -72,22 +63,6 @@ def made(tmp_path_factory):
     return command, root, root / command[-1], result
 
 
-@pytest.fixture
-def begin(tmp_path, monkeypatch):
-    """Run only the Python half, which decides everything, and give the folder that it built."""
-    monkeypatch.chdir(tmp_path)
-    write_table(tmp_path / "train.tsv", TRAIN)
-
-    def begin(flags="", tgt="zh"):
-        work = tmp_path / f"work{len(list(tmp_path.glob('work*')))}"
-        work.mkdir()
-        usual = f"--src en --tgt {tgt} --train train.tsv --out out"
-        preprocess_begin.main([str(work), *usual.split(), *flags.split()])
-        return work / "data"
-
-    return begin
-
-
 def test_fairseq_reads_back_the_raw_text(made):
     from fairseq.data import Dictionary, data_utils
 
@@ -103,7 +78,9 @@ def test_fairseq_reads_back_the_raw_text(made):
             pieces = [dictionary.string(ids[index]) for index in range(len(ids))]
             lines = [pair[side] for pair in raw_pairs(data, split)]
             assert pieces == [pipeline.encode(line, lang) for line in lines]
-            assert [pipeline.decode(line) for line in pieces] == lines
+            assert [pipeline.decode(line) for line in pieces] == [
+                pipeline.normalize(line, lang) for line in lines
+            ]
             assert max(ids.sizes) <= 1024
 
 
@@ -111,11 +88,12 @@ def test_every_pair_is_accounted_for(made):
     _, _, data, result = made
     train, valid, test = ([p[::-1] for p in raw_pairs(data, s)] for s in ("train", "valid", "test"))
     assert valid == VALID
-    assert train == [pair for pair in TRAIN if pair not in test]
+    tidy = "a b c <s> </s> <unk> @@ madeupword0000", "继电器 <pad> ￭␣␛"
+    assert train == [pair for pair in TRAIN[:-1] if pair not in test] + [tidy]
     report = json.loads((data / "report.json").read_text())["splits"]["train"]
     assert report["dropped"] == {"empty_side": 1, "too_long": 1, "too_many_pieces": 1}
     assert (report["read"], report["kept"], report["held_out"]) == (104, 99, len(test))
-    for said in "column 2", TRAIN[0][1], "no --test", "\n+ fairseq-preprocess --source-lang":
+    for said in "column 2", TRAIN[0][1], "no --test", "\n+ fairseq-preprocess --user-dir":
         assert said in result.stdout
     assert result.stderr == ""
 
@@ -184,8 +162,8 @@ def test_held_out_pairs_are_seeded_and_unseen(begin):
 def test_max_length_counts_words(begin):
     pairs = [("a  b   c", "x"), ("a b c d", "x"), ("a", "w x y z")]
     write_table(Path("train.tsv"), pairs)
-    data = begin("--max-length 3 --valid train.tsv --test train.tsv", tgt="de")
-    assert (raw_pairs(data, "train"), raw_pairs(data, "test")) == (pairs[:1], pairs)
+    data = begin("--max-length 3 --valid train.tsv --test train.tsv --keep in_held_out", tgt="de")
+    assert (raw_pairs(data, "train"), raw_pairs(data, "test")) == ([("a b c", "x")], pairs)
 
 
 def test_cut_held_out_drops_long_pairs_but_not_empty_ones(begin):
@@ -200,12 +178,52 @@ def test_cut_held_out_drops_long_pairs_but_not_empty_ones(begin):
             begin("--tokenized --valid valid.tsv --cut-held-out")
 
 
-def test_folders_of_version_0_1_stay_up_to_date(begin):
-    def fingerprint(flags):
-        return json.loads((begin(flags) / "report.json").read_text())["fingerprint"]
-
+def test_a_folder_of_format_1_stays_up_to_date_and_reads_text_as_it_is(begin, capsys):
+    data = begin("--tokenized --no-normalize").rename("out")
+    for split, lang, kind in product(SPLITS, ("en", "zh"), ("bin", "idx")):
+        (data / f"{split}.en-zh.{lang}.{kind}").touch()
+    for name in "dropped.jsonl", "reverse_leaks.txt":
+        (data / name).unlink()
+    # As version 0.1.0 wrote these two for this corpus.
     released = "47d013e0fc56295d22edd9bb2ab7cbbfce61b582863bdf7023f9a23233bbd8cd"
-    assert fingerprint("--tokenized") == released != fingerprint("--tokenized --cut-held-out")
+    (data / "report.json").write_text(json.dumps({"fingerprint": released}))
+    settings = json.loads((data / "pipeline.json").read_text()) | {"format_version": 1}
+    del settings["normalize"], settings["chinese_script"]
+    (data / "pipeline.json").write_text(json.dumps(settings))
+
+    begin("--tokenized")
+    assert "is up to date, but was made with no cleaning" in capsys.readouterr().out
+    for flags in "--cut-held-out", "--convert-chinese simplified", "--seed 2":
+        with pytest.raises(InputError, match="holds other data"):
+            begin(f"--tokenized {flags}")
+    pipeline = TextPipeline.load(data)
+    assert pipeline.decode(pipeline.encode(" Ｒelay  K1", "en")) == " Ｒelay  K1"
+
+
+def test_the_binary_files_are_those_of_stock_fairseq(made, tmp_path):
+    data = made[2]
+    pipeline = TextPipeline.load(data)
+    lines = [pipeline.encode(line, "en") for line in read_lines(data / "raw/train.tgt")]
+    (tmp_path / "text").write_text("\n".join(lines) + "\n", encoding="utf-8")
+    flags = ["--only-source", "--trainpref", "text", "--srcdict", data / "dict.en.txt"]
+    assert run(["fairseq-preprocess", *flags], tmp_path).returncode == 0
+    for kind in "bin", "idx":
+        stock = (tmp_path / f"data-bin/train.{kind}").read_bytes()
+        assert (data / f"train.zh_Hans-en.en.{kind}").read_bytes() == stock
+
+
+def test_the_other_direction_does_not_train_on_its_held_out_sources(tmp_path):
+    from fairseq_memfusion.plugin.survey import TrainingData
+
+    write_table(tmp_path / "train.tsv", TRAIN[:20])
+    write_table(tmp_path / "held.tsv", [("At 3 A, K3 trips.", TRAIN[3][1].replace(" ", ""))])
+    flags = "--src en --tgt zh --train train.tsv --valid held.tsv --test held.tsv --out data"
+    assert run([SCRIPT, *flags.split()], tmp_path).returncode == 0
+    for langs, left_out in (("en", "zh"), set()), (("zh", "en"), {3}):
+        task = TrainingData(tmp_path / "data", *langs).task
+        assert set(range(20)) - set(task.dataset("train").ordered_indices()) == left_out
+        task.load_dataset("train")  # as for translating it
+        assert len(task.dataset("train").ordered_indices()) == 20
 
 
 def test_whole_words_with_a_size_for_each_side(begin):
@@ -253,7 +271,7 @@ def test_existing_codes_and_dictionaries_are_kept_as_they_are(begin, capsys):
     ],
 )
 def test_mistakes_are_named(begin, flags, message):
-    write_table(Path("long.tsv"), [("a " * 1022 + "a", "a"), ("a", "a " * 1023 + "a")])
+    write_table(Path("long.tsv"), [("a " * 1022 + "a", "甲"), ("a", "时。" * 512)])
     with pytest.raises(InputError, match=message):
         begin(flags)
 

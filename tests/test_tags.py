@@ -17,6 +17,7 @@ from fairseq_memfusion.text import folder
 from fairseq_memfusion.text.alignment import Word, align
 from fairseq_memfusion.text.analysis import Analysis
 from fairseq_memfusion.text.lines import read_lines
+from fairseq_memfusion.text.normalize import Normalizer
 from fairseq_memfusion.text.pipeline import TextPipeline
 from fairseq_memfusion.text.splits import SPLITS
 
@@ -42,6 +43,7 @@ def sentences(data, split):
     analysis, pipeline = Analysis.load(data), TextPipeline.load(data)
     lines = read_lines(data / "raw" / f"{split}.src")
     for line, rows in zip(lines, analysis.split(split), strict=True):
+        line = pipeline.normalize(line, analysis.lang)
         named = [(analysis.tags[tag], word, head) for tag, word, head in rows.tolist()]
         yield line, pipeline.spans(line, analysis.lang), named
 
@@ -58,7 +60,9 @@ def write_conllu(path, docs, columns=lambda t: ("_", t.tag_, t.head.i + 1 if t.h
 
 def conllu_flag(root, nlp, **how):
     files = [
-        write_conllu(root / f"{name}.conllu", (nlp(" ".join(en.split())) for en, _ in pairs), **how)
+        write_conllu(
+            root / f"{name}.conllu", (nlp(Normalizer(True)(en, "en")) for en, _ in pairs), **how
+        )
         for name, pairs in (("train", PAIRS), ("valid", PAIRS[:2] + ODD))
     ]
     return f"--src en --tgt zh --conllu {files[0]} {files[1]}"

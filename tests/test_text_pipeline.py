@@ -7,6 +7,7 @@ from collections import Counter
 
 import pytest
 from subword_nmt.apply_bpe import BPE
+from subword_nmt.learn_bpe import learn_bpe
 
 from fairseq_memfusion.errors import InputError
 from fairseq_memfusion.text.dictionary import subword_dictionary
@@ -193,7 +194,7 @@ def test_a_saved_pipeline_can_be_moved(pipeline, tmp_path):
         ("pipeline.json", "{", "damaged"),
         ("pipeline.json", "[]", "damaged"),
         ("pipeline.json", json.dumps({"format_version": 1}), "damaged"),
-        ("pipeline.json", json.dumps({"format_version": 2}), "newer"),
+        ("pipeline.json", json.dumps({"format_version": 3}), "newer"),
         ("codes.en.txt", "#version: 0.2\n", "codes.en.txt: damaged"),
         ("user_dict.txt", None, "user_dict.txt"),
         ("dict.en.txt", "a 1\nb\n", "dict.en.txt, line 2"),
@@ -206,3 +207,14 @@ def test_a_damaged_pipeline_is_refused(pipeline, tmp_path, name, text, message):
         (tmp_path / name).write_text(text)
     with pytest.raises(InputError, match=message):
         TextPipeline.load(tmp_path)
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_the_codes_are_those_that_subword_nmt_learns(seed):
+    rng = random.Random(seed)
+    alphabet = "aab电<w/>😀"[: rng.randint(3, 9)]  # few letters make ties, and runs like aaaa
+    words = ("".join(rng.choices(alphabet, k=rng.randint(2, 9))) for _ in range(150))
+    counts = {word: rng.choice([1, 1, 2, 3, 50]) for word in words if "</w>" not in word}
+    codes = io.StringIO()
+    learn_bpe([f"{word} {n}" for word, n in counts.items()], codes, 120, is_dict=True)
+    assert learn_codes(counts, 120) == codes.getvalue().splitlines()

@@ -3,29 +3,35 @@
 The first argument is an empty work folder. It gets no command if there is nothing to do.
 """
 
-import argparse
+import gc
 import io
 import json
-import os
 import shlex
 import sys
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 
-from fairseq_memfusion.errors import InputError
-from fairseq_memfusion.evaluation.scores import language_mismatch
+import numpy as np
+
+from fairseq_memfusion import USER_DIR
+from fairseq_memfusion.processes import usable_cores
 from fairseq_memfusion.text import folder, options
 from fairseq_memfusion.text.annotate import Analyser
-from fairseq_memfusion.text.corpus import Corpus, read_corpus
+from fairseq_memfusion.text.cleaning import leaks
 from fairseq_memfusion.text.dictionary import dictionary_path
+from fairseq_memfusion.text.fingerprint import fingerprint
 from fairseq_memfusion.text.lines import write_lines, write_text_atomically
-from fairseq_memfusion.text.pipeline import TextPipeline
+from fairseq_memfusion.text.pairs import Corpus
+from fairseq_memfusion.text.pipeline import FORMAT_VERSION, TextPipeline
 from fairseq_memfusion.text.prepare import prepare
+from fairseq_memfusion.text.readers import read_splits, reading_from
 from fairseq_memfusion.text.report import (
+    DROPPED_FILE,
     REPORT_FILE,
     analysis_summary,
     build_report,
-    fingerprint,
+    dropped_lines,
     summary,
 )
 from fairseq_memfusion.text.settings import Settings
@@ -36,30 +42,40 @@ PAIRS_A_WORKER = 50_000  # fewer do not repay starting a process
 
 
 def main(argv: list[str]) -> None:
+    gc.disable()  # it would walk the whole corpus again and again, and find no cycle
+    try:
+        _begin(argv)
+    finally:
+        gc.enable()
+
+
+def _begin(argv: list[str]) -> None:
     args = options.build_parser().parse_args(argv[1:])
     work = Path(argv[0])
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # the terminal may not know the corpus's script
     settings = options.settings_from(args)
-    corpora = _read(args, settings.langs)
-    _check_languages(corpora["train"], settings, args.train[0])
+    paths = {name: getattr(args, name) for name in SPLITS if getattr(args, name)}
+    corpora = read_splits(paths, reading_from(args))
+    _describe(corpora, settings.langs)
     analyser = None
     if args.tagger or args.conllu:
         analyser = Analyser(args.tagger, args.conllu, corpora, settings)
-    identity = fingerprint(corpora, settings, analyser.identity() if analyser else "")
+    identity = partial(fingerprint, corpora, settings, analyser.identity() if analyser else "")
     if not args.overwrite and folder.is_up_to_date(args.out, identity):
-        print(f"{args.out} is up to date")
+        is_old = TextPipeline.version(args.out) == 1
+        but = ", but was made with no cleaning or leak check: --overwrite makes it anew" * is_old
+        print(f"{args.out} is up to date{but}")
         return
     folder.require_writable(args.out, args.overwrite)
     _warn(corpora["train"], settings)
 
-    print(f"segmenting {len(corpora['train'].pairs):,} pairs", flush=True)
     pipeline, splits = prepare(corpora, settings)
     report = build_report(pipeline, splits)
-    report["fingerprint"] = identity
+    report["fingerprint"] = identity(FORMAT_VERSION)
     print(*summary(report), sep="\n")
 
-    _write_splits(work, splits, settings.langs)
+    _write_splits(work, splits, settings)
     pipeline.save(work / "data")
     if analyser:
         print(*analyser.notes, f"analysing the {pipeline.source_lang} side", sep="\n", flush=True)
@@ -68,36 +84,21 @@ def main(argv: list[str]) -> None:
     write_text_atomically(work / "data" / REPORT_FILE, json.dumps(report, indent=2) + "\n")
     plan = {"out": str(args.out), "overwrite": args.overwrite}
     write_text_atomically(work / "plan.json", json.dumps(plan))
-    command = _command(work, pipeline, len(splits["train"].examples))
+    command = _command(work, pipeline, len(splits["train"].pairs))
     write_text_atomically(work / "command", shlex.join(command))
 
 
-def _read(args: argparse.Namespace, langs: tuple[str, str]) -> dict[str, Corpus]:
-    columns = options.columns_from(args)
-    train = read_corpus(args.train, langs, columns)
-    for note in train.notes:
-        print(f"train: {note}")
+def _describe(corpora: Mapping[str, Corpus], langs: tuple[str, str]) -> None:
+    train = corpora["train"]
+    for name, corpus in corpora.items():
+        for note in corpus.notes:
+            if corpus is train or note not in train.notes:
+                print(f"{name}: {note}")
+        if corpus is not train and (empty := [p for p in corpus.pairs if p.has_empty_side()]):
+            print(f"{name}: kept {len(empty):,} with an empty side, first in {empty[0].place}")
     for lang, text in zip(langs, train.pairs[0][:2], strict=True):
         shown = "".join(c if c.isprintable() else " " for c in text[:80])
         print(f"first pair, {lang}: {shown}{'…' * (len(text) > 80)}")
-    corpora = {"train": train}
-    for name in SPLITS[1:]:
-        if paths := getattr(args, name):
-            corpora[name] = corpus = read_corpus(paths, langs, columns, train)
-            for note in corpus.notes:
-                if note not in train.notes:
-                    print(f"{name}: {note}")
-            if empty := [pair.line for pair in corpus.pairs if pair.has_empty_side()]:
-                print(f"{name}: kept {len(empty):,} with an empty side, first on line {empty[0]}")
-    return corpora
-
-
-def _check_languages(train: Corpus, settings: Settings, path: Path) -> None:
-    """The code picks the segmenter and BLEU's tokenizer, so `cn` for Chinese would spoil both."""
-    sample = train.pairs[:: 1 + len(train.pairs) // 1000]
-    for side, (flag, lang) in enumerate(zip(("--src", "--tgt"), settings.langs, strict=True)):
-        if reason := language_mismatch([pair[:2][side] for pair in sample], lang):
-            raise InputError(f"{path}: {reason}: check {flag} and --columns")
 
 
 def _warn(train: Corpus, settings: Settings) -> None:
@@ -108,24 +109,33 @@ def _warn(train: Corpus, settings: Settings) -> None:
         print("note: the text looks cut by BPE, but @@ is kept as text: join it, give --bpe-codes")
 
 
-def _write_splits(work: Path, splits: Mapping[str, Split], langs: tuple[str, str]) -> None:
-    raw = work / "data" / "raw"
-    raw.mkdir(parents=True)
+def _write_splits(work: Path, splits: Mapping[str, Split], settings: Settings) -> None:
+    data = work / "data"
+    (data / "raw").mkdir(parents=True)
     for name, split in splits.items():
-        write_lines(raw / f"{name}.src", (e.pair.source for e in split.examples))
-        write_lines(raw / f"{name}.tgt", (e.pair.target for e in split.examples))
-        for side, lang in enumerate(langs):
-            write_lines(work / f"{name}.{lang}", (" ".join(e.pieces[side]) for e in split.examples))
+        for side, (lang, ending) in enumerate(zip(settings.langs, ("src", "tgt"), strict=True)):
+            as_given = (pair[:2][side] for pair in split.pairs)  # references are never rewritten
+            raw = split.texts[side] if name == "train" else as_given
+            write_lines(data / "raw" / f"{name}.{ending}", raw)
+            pieces = list(map(" ".join, split.pieces[side]))
+            write_lines(work / f"{name}.{lang}", split.words[side].lines(pieces))
+        if any(pair.document for pair in split.pairs):
+            names = (" ".join(pair.document.split()) for pair in split.pairs)
+            write_lines(data / "raw" / f"{name}.doc", names)
+    write_lines(data / DROPPED_FILE, dropped_lines(splits))
+    leaked = leaks(splits["train"], (splits[name] for name in SPLITS[1:]), 1, settings)
+    write_lines(data / folder.REVERSE_LEAKS_FILE, map(str, np.flatnonzero(leaked) + 1))
 
 
 def _command(work: Path, pipeline: TextPipeline, pairs: int) -> list[str]:
     flags = {
+        "--user-dir": USER_DIR,
         "--source-lang": pipeline.source_lang,
         "--target-lang": pipeline.target_lang,
         **{f"--{name}pref": work / name for name in SPLITS},
         "--srcdict": dictionary_path(work / "data", pipeline.source_lang),
         "--tgtdict": dictionary_path(work / "data", pipeline.target_lang),
         "--destdir": work / "data",
-        "--workers": min(os.cpu_count() or 1, 16, 1 + pairs // PAIRS_A_WORKER),
+        "--workers": min(usable_cores(), 16, 1 + pairs // PAIRS_A_WORKER),
     }
     return ["fairseq-preprocess", *(str(part) for flag in flags.items() for part in flag)]

@@ -12,10 +12,11 @@ from pathlib import Path
 
 from fairseq_memfusion.cluster.job import Job
 from fairseq_memfusion.cluster.place import Place, find_place
-from fairseq_memfusion.cluster.ranks import Ending, die_with_parent
+from fairseq_memfusion.cluster.ranks import Ending
 from fairseq_memfusion.cluster.team import Solo, Team
 from fairseq_memfusion.errors import InputError
 from fairseq_memfusion.models.presets import ARCHITECTURES
+from fairseq_memfusion.processes import die_with_parent
 from fairseq_memfusion.runs.data import DataFolder
 from fairseq_memfusion.runs.exits import STOPPED, stopped_by
 from fairseq_memfusion.runs.flags import names

@@ -1,18 +1,15 @@
 """The fairseq-train processes of one launcher."""
 
-import ctypes
 import os
 import signal
 import subprocess
-import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from threading import Thread
 
+from fairseq_memfusion.processes import die_with_parent, usable_cores
 from fairseq_memfusion.runs.exits import LOST_PEER, STOP_SIGNALS, STOPPED, stopped_by
 from fairseq_memfusion.runs.progress import is_log_line
-
-_PR_SET_PDEATHSIG = 1  # from Linux's prctl.h
 
 
 @dataclass(frozen=True)
@@ -30,12 +27,6 @@ class Ending:
     @property
     def is_failure(self) -> bool:
         return self.weight == 2
-
-
-def die_with_parent() -> None:
-    """Or `kill -9` of train.sh would leave a run training unseen, with its folder locked."""
-    if sys.platform == "linux":
-        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
 
 
 class Rank:
@@ -100,6 +91,5 @@ def environment_for(local_ranks: int, on_gpu: bool) -> dict[str, str]:
     # The ranks meet at a store of their own. This would make rank 0 wait for torchrun to host it.
     environment.pop("TORCHELASTIC_USE_AGENT_STORE", None)
     if local_ranks > 1 and not on_gpu:
-        cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
-        environment.setdefault("OMP_NUM_THREADS", str(max(1, cores // local_ranks)))
+        environment.setdefault("OMP_NUM_THREADS", str(max(1, usable_cores() // local_ranks)))
     return environment

@@ -89,8 +89,7 @@ class Annotator:
         if self.analysis:
             found["src_analysis"] = self.analysis.split(split, sizes)
         if self.bert:
-            lines = self.folder.references(split, self.lang, len(sizes))
-            spans = [self._pipeline.spans(line, self.lang) for line in lines]
+            lines, spans = self._located(self.folder.references(split, self.lang, len(sizes)))
             for number, (pieces, size) in enumerate(zip(spans, sizes, strict=True), 1):
                 if len(pieces) + 1 != size:
                     path = self.folder.raw_path(split, self.lang)
@@ -107,9 +106,13 @@ class Annotator:
         if self.analysis:
             found["src_analysis"] = self.analysis.of_lines(lines, self._pipeline)
         if self.bert:
-            spans = [self._pipeline.spans(line, self.lang) for line in lines]
-            found["src_vectors"] = self.bert.vectors(lines, spans)
+            found["src_vectors"] = self.bert.vectors(*self._located(lines))
         return found
+
+    def _located(self, lines: list[str]) -> tuple[list[str], list[Any]]:
+        """The lines as the model reads them, and where in them its pieces are."""
+        lines = [self._pipeline.normalize(line, self.lang) for line in lines]
+        return lines, [self._pipeline.spans(line, self.lang) for line in lines]
 
 
 def as_grids(annotations: PerSentence, sentences: list[int], mask: Tensor) -> dict[str, Tensor]:

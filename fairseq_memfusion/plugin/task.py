@@ -10,6 +10,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from fairseq import utils
 from fairseq.logging import metrics
@@ -73,6 +74,11 @@ def _collate(
     return batch
 
 
+def _indices_without(dataset: Any, unwanted: list[int]) -> np.ndarray:
+    indices = type(dataset).ordered_indices(dataset)
+    return indices[~np.isin(indices, unwanted)]
+
+
 @register_task("memfusion_translation", dataclass=MemfusionTranslationConfig)
 class MemfusionTranslationTask(TranslationTask):
     """On a data folder with no stored pipeline, this is fairseq's own translation task."""
@@ -111,6 +117,11 @@ class MemfusionTranslationTask(TranslationTask):
             raise InputError("a model that reads tags, heads or BERT takes one data folder")
         if references or annotations:
             dataset.collater = partial(_collate, dataset, references, annotations)
+        # Training asks to combine, and generation, which may be of this split too, does not.
+        is_training = split == "train" and kwargs.get("combine")
+        if is_training and (leaks := self.folder.leaks(self.cfg.source_lang)):
+            logger.info("left out %d pairs whose source is in validation or test", len(leaks))
+            dataset.ordered_indices = partial(_indices_without, dataset, leaks)
 
     def state_dict(self) -> dict[str, str]:
         return identity_of(self)

@@ -4,6 +4,7 @@ from functools import cached_property
 from pathlib import Path
 
 from fairseq_memfusion.errors import InputError
+from fairseq_memfusion.text.folder import REVERSE_LEAKS_FILE
 from fairseq_memfusion.text.languages import file_code
 from fairseq_memfusion.text.lines import read_lines
 from fairseq_memfusion.text.pipeline import TextPipeline
@@ -31,6 +32,16 @@ class DataFolder:
                 return first, second
         asked = "-".join(lang or "?" for lang in given)
         raise InputError(f"{self.path} holds {'-'.join(stored)}, not {asked}")
+
+    def leaks(self, source_lang: str) -> list[int]:
+        """The training pairs whose source is held out, which only the other direction has."""
+        path = self.path / REVERSE_LEAKS_FILE
+        if not (self.pipeline and source_lang == self.pipeline.target_lang and path.exists()):
+            return []
+        try:
+            return [int(line) - 1 for line in read_lines(path)]
+        except ValueError:
+            raise InputError(f"{path}: damaged (it should hold line numbers)") from None
 
     def has_text(self, split: str) -> bool:
         return bool(self.pipeline) and (self.path / "raw" / f"{split}.src").is_file()

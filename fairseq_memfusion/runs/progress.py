@@ -13,6 +13,7 @@ _WORTH_SHOWING = (
     "done training",
     "validation signatures",
     "BERT",
+    "left out",
     "stopping at",
     "Stopping training due to cumulative",
 )

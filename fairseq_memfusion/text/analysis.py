@@ -101,6 +101,7 @@ class Analysis:
                 f"{tagger.version} is here; install the first, or prepare the data and train again"
             )
         ids = {tag: index for index, tag in enumerate(self.tags)}
+        lines = [pipeline.normalize(line, self.lang) for line in lines]
         return [
             self.to_array(
                 align(words, self.tagger.tag_set, line, pipeline.spans(line, self.lang)),

@@ -14,8 +14,8 @@ from fairseq_memfusion.text.alignment import SPECIAL_TAGS, TAG_SETS, UNKNOWN, Wo
 from fairseq_memfusion.text.analysis import Analysis, TaggerRecord
 from fairseq_memfusion.text.analysis_rows import NUMBER, write_rows
 from fairseq_memfusion.text.conllu import read_conllu
-from fairseq_memfusion.text.corpus import Corpus
 from fairseq_memfusion.text.languages import is_chinese, same_language, script_of
+from fairseq_memfusion.text.pairs import Corpus
 from fairseq_memfusion.text.pipeline import TextPipeline
 from fairseq_memfusion.text.settings import Settings
 from fairseq_memfusion.text.splits import Split
@@ -134,8 +134,7 @@ class Analyser:
         analysis = Analysis(folder, self.lang, list(ids), self.has_heads, record)
 
         def arrays(name: str, split: Split) -> Iterator[np.ndarray]:
-            for example, words in zip(split.examples, self._words(name, split), strict=True):
-                text = example.pair.source
+            for text, words in zip(split.texts[0], self._words(name, split), strict=True):
                 rows = align(words, self.tag_set, text, pipeline.spans(text, self.lang))
                 if ids and name == "train":
                     for tag, _, _ in rows:
@@ -157,9 +156,10 @@ class Analyser:
 
     def _words(self, name: str, split: Split) -> Iterable[list[Word]]:
         if self.tagger and not self.parses:
-            return self.tagger.analyse(example.pair.source for example in split.examples)
+            return self.tagger.analyse(split.texts[0])
         parses = self.parses["train" if split.from_train else name]
-        return (parses[example.pair.line] for example in split.examples)
+        # Normalising leaves every visible character in its place, which is all that these count.
+        return (parses[pair] for pair in split.pairs)
 
 
 def _tags(tag_set: str, words: Iterable[Word]) -> set[str]:

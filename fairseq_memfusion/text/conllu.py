@@ -13,8 +13,8 @@ from typing import NamedTuple
 
 from fairseq_memfusion.errors import InputError
 from fairseq_memfusion.text.alignment import Word, top_down, visible
-from fairseq_memfusion.text.corpus import Corpus
 from fairseq_memfusion.text.lines import BOM, read_lines
+from fairseq_memfusion.text.pairs import Corpus, Pair
 
 _ID = re.compile(r"([0-9]{1,9})(?:([-.])([0-9]{1,9}))?")
 
@@ -35,13 +35,13 @@ class _Token(NamedTuple):
     entries: list[_Entry]
 
 
-def read_conllu(path: Path, corpus: Corpus) -> dict[int, list[Word]]:
-    """The words of each source, by its line in the corpus. A blank source has no sentence."""
+def read_conllu(path: Path, corpus: Corpus) -> dict[Pair, list[Word]]:
+    """The words of each pair's source. A blank source has no sentence."""
     sentences = _sentences(path)
     parses = {}
     last = 1
     for pair in corpus.pairs:
-        source = f"{corpus.files[0]}, line {pair.line}"
+        source = pair.place
         text, end = visible(pair.source), 0
         words: list[Word] = []
         while end < len(text):
@@ -61,9 +61,11 @@ def read_conllu(path: Path, corpus: Corpus) -> dict[int, list[Word]]:
                     words.append(Word(start, stop, entry.upos, entry.xpos, next(heads)))
                 end += len(form)
             last = tokens[-1].entries[-1].line
-        parses[pair.line] = words
+        parses[pair] = words
     if extra := next(sentences, None):
-        raise InputError(f"{path}, line {extra[0].line}: a sentence after {corpus.files[0]} ends")
+        raise InputError(
+            f"{path}, line {extra[0].line}: a sentence after {corpus.pairs[-1].file} ends"
+        )
     return parses
 
 

@@ -5,6 +5,7 @@ import os
 import re
 import shutil
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 
 from fairseq_memfusion.errors import InputError
@@ -13,10 +14,12 @@ from fairseq_memfusion.text.pipeline import SETTINGS_FILE, TextPipeline
 from fairseq_memfusion.text.report import REPORT_FILE
 from fairseq_memfusion.text.splits import SPLITS
 
+REVERSE_LEAKS_FILE = "reverse_leaks.txt"
 _STAGE = ".partial-"  # only a killed run leaves one behind
 _OURS = re.compile(
     r"pipeline\.json|report\.json|user_dict\.txt|(dict|codes)\.\w+\.txt|(.*/)?\.DS_Store"
-    r"|raw|raw/(train|valid|test)\.(src|tgt)|(train|valid|test)\.\w+-\w+\.\w+\.(bin|idx)"
+    r"|dropped\.jsonl|reverse_leaks\.txt"
+    r"|raw|raw/(train|valid|test)\.(src|tgt|doc)|(train|valid|test)\.\w+-\w+\.\w+\.(bin|idx)"
     r"|analysis\.json|analysis\.(train|valid|test)\.(rows|sizes)\.npy|cache(/bert-.*)?"
     rf"|{re.escape(_STAGE)}.*"
 )
@@ -34,10 +37,11 @@ def missing_files(folder: Path) -> list[str]:
     return [name for name in names if not (folder / name).is_file()]
 
 
-def is_up_to_date(out: Path, fingerprint: str) -> bool:
+def is_up_to_date(out: Path, fingerprint: Callable[[int], str]) -> bool:
+    """`fingerprint` gives that of the input, as a folder of some format would have it."""
     try:
         report = json.loads((out / REPORT_FILE).read_bytes())
-        if report["fingerprint"] != fingerprint or missing_files(out):
+        if report["fingerprint"] != fingerprint(TextPipeline.version(out)) or missing_files(out):
             return False
         return "analysis" not in report or _has_whole_analysis(out)
     except (InputError, OSError, ValueError, KeyError, TypeError):

@@ -6,11 +6,12 @@ from pathlib import Path
 from typing import TypeVar
 
 from fairseq_memfusion.errors import InputError
-from fairseq_memfusion.text.columns import Order, order_by_names
 from fairseq_memfusion.text.dictionary import read_dictionary
 from fairseq_memfusion.text.languages import file_code, is_chinese, same_code
 from fairseq_memfusion.text.lines import read_lines
-from fairseq_memfusion.text.settings import Settings
+from fairseq_memfusion.text.normalize import CONVERSIONS
+from fairseq_memfusion.text.readers import add_input_options
+from fairseq_memfusion.text.settings import OPTIONAL_REASONS, Settings
 from fairseq_memfusion.text.subwords import read_codes
 
 T = TypeVar("T")
@@ -20,11 +21,13 @@ def build_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="preprocess.sh",
         usage="%(prog)s --src en --tgt zh --train FILE [--valid FILE --test FILE] --out DATA",
-        description="Turn sentence pairs into a fairseq data folder. Each input is a TSV file, "
-        "two aligned files, or a prefix that .SRC and .TGT complete: UTF-8, plain or gzipped.",
+        description="Turn sentence pairs into a fairseq data folder. Each input is a table (TSV, "
+        "CSV, xlsx), JSON Lines, TMX, XLIFF or PO, two aligned files, or a prefix that .SRC and "
+        ".TGT complete. A split may have several, plain or gzipped.",
         allow_abbrev=False,
     )
-    add = parser.add_argument_group("input and output").add_argument
+    inputs = parser.add_argument_group("input and output")
+    add = inputs.add_argument
     add("--src", required=True, metavar="LANG", help="the language to translate from")
     add("--tgt", required=True, metavar="LANG", help="the language to translate into")
     add(
@@ -45,7 +48,27 @@ def build_parser() -> argparse.ArgumentParser:
             metavar="FILE",
             help="default: 2%% of the training pairs, at most 1,000",
         )
-    add("--columns", metavar="A,B", help="the columns in order, such as en,zh or id,zh,en")
+    add_input_options(inputs)
+    add("--seed", type=int, default=Settings.seed, metavar="N", help="chooses the held-out pairs")
+    add("--out", required=True, type=Path, metavar="DATA", help="the folder to make")
+    add("--overwrite", action="store_true", help="replace an existing data folder")
+
+    add = parser.add_argument_group("cleaning").add_argument
+    add(
+        "--keep",
+        nargs="+",
+        action="extend",
+        default=[],
+        choices=OPTIONAL_REASONS,
+        metavar="REASON",
+        help=f"keep the training pairs that would go for one of: {', '.join(OPTIONAL_REASONS)}",
+    )
+    add("--no-normalize", action="store_true", help="keep stray spaces and full-width letters")
+    add(
+        "--convert-chinese",
+        choices=tuple(CONVERSIONS),
+        help="write all Chinese training text, and text to translate, in these characters",
+    )
     add(
         "--max-length",
         type=_at_least(1),
@@ -58,9 +81,6 @@ def build_parser() -> argparse.ArgumentParser:
         action="store_true",
         help="drop validation and test pairs that are too long, as in training",
     )
-    add("--seed", type=int, default=Settings.seed, metavar="N", help="chooses the held-out pairs")
-    add("--out", required=True, type=Path, metavar="DATA", help="the folder to make")
-    add("--overwrite", action="store_true", help="replace an existing data folder")
 
     add = parser.add_argument_group("segmentation").add_argument
     add("--tokenized", action="store_true", help="the text is tokenised: split at spaces only")
@@ -133,16 +153,11 @@ def settings_from(args: argparse.Namespace) -> Settings:
         user_dict=list(read_lines(args.user_dict)) if args.user_dict else [],
         codes=codes,
         dictionaries=dictionaries,
+        keep=tuple(sorted(set(args.keep))),
+        normalize=not args.no_normalize,
+        chinese_script=args.convert_chinese,
+        by_document=bool(args.document_column),
     )
-
-
-def columns_from(args: argparse.Namespace) -> Order | None:
-    if args.columns is None:
-        return None
-    order = order_by_names(args.columns.split(","), (args.src, args.tgt))
-    if order is None:
-        raise InputError(f"--columns {args.columns} must name {args.src} and {args.tgt}, once each")
-    return order
 
 
 def _per_side(values: Sequence[T] | None, langs: tuple[str, str]) -> dict[str, T]:
@@ -150,7 +165,7 @@ def _per_side(values: Sequence[T] | None, langs: tuple[str, str]) -> dict[str, T
 
 
 def _refuse_conflicts(args: argparse.Namespace) -> None:
-    for name in "train", "valid", "test", "bpe_codes", "vocab_size":
+    for name in "bpe_codes", "vocab_size":
         if len(getattr(args, name) or ()) > 2:
             raise InputError(f"--{name.replace('_', '-')} takes one value, or one for each side")
     merges = args.bpe_merges is not None
@@ -159,6 +174,9 @@ def _refuse_conflicts(args: argparse.Namespace) -> None:
     conflicts = {
         "--src and --tgt must differ, as they name the files: try en_a and en_b": (
             same_code(args.src, args.tgt)
+        ),
+        "--convert-chinese needs one side, and only one, to be Chinese": (
+            args.convert_chinese and is_chinese(args.src) == is_chinese(args.tgt)
         ),
         "--tagger needs a name": args.tagger == "",
         "--words uses no BPE: leave out --bpe-merges and --bpe-codes": (

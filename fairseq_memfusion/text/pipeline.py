@@ -20,11 +20,12 @@ from fairseq_memfusion.text.lines import (
     write_lines,
     write_text_atomically,
 )
+from fairseq_memfusion.text.normalize import CONVERSIONS, Normalizer
 from fairseq_memfusion.text.spacing import ESCAPE, GLUE, MARKS
 from fairseq_memfusion.text.subwords import CONTINUED, Subwords, join_pieces
 from fairseq_memfusion.text.words import WordCutter
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 SETTINGS_FILE = "pipeline.json"
 USER_DICT_FILE = "user_dict.txt"
 
@@ -38,6 +39,7 @@ class TextPipeline:
         target_lang: str,
         *,
         tokenized: bool = False,
+        normalizer: Normalizer | None = None,
         user_dict: Sequence[str] = (),
         codes: Mapping[str, Sequence[str]] | None = None,
         dictionaries: Mapping[str, Dictionary] | None = None,
@@ -45,6 +47,7 @@ class TextPipeline:
         self.source_lang = file_code(source_lang)
         self.target_lang = file_code(target_lang)
         self.tokenized = tokenized
+        self.normalize = normalizer or Normalizer()
         self.user_dict = user_dict
         self.codes = codes or {}
         self.dictionaries = dictionaries or {}
@@ -56,10 +59,11 @@ class TextPipeline:
 
     def encode(self, text: str, lang: str) -> str:
         """One line of text as pieces with spaces between them."""
-        return " ".join(self._subwords(lang).cut(self.words.cut(text, lang)))
+        subwords = self._subwords(lang)
+        return " ".join(subwords.cut(self.words.cut(self.normalize(text, lang), lang)))
 
     def spans(self, text: str, lang: str) -> list[tuple[int, int]]:
-        """Where in `text` each piece of `encode` starts and ends.
+        """Where in `text`, which `normalize` has made, each piece of `encode` starts and ends.
 
         The glue mark's span is empty, and every piece of an escape has its one character.
         """
@@ -88,7 +92,7 @@ class TextPipeline:
         return subwords
 
     def decode(self, pieces: str) -> str:
-        """Undo `encode`, for either language."""
+        """Undo `encode`, but for its normalisation, in either language."""
         return self.words.join(join_pieces(pieces.split()))
 
     def save(self, folder: Path) -> None:
@@ -105,6 +109,8 @@ class TextPipeline:
             "source_lang": self.source_lang,
             "target_lang": self.target_lang,
             "tokenized": self.tokenized,
+            "normalize": self.normalize.tidies,
+            "chinese_script": self.normalize.chinese_script,
             "sha256": {name: _checksum(lines) for name, lines in files.items()},
         }
         write_text_atomically(folder / SETTINGS_FILE, json.dumps(settings, indent=2) + "\n")
@@ -112,6 +118,10 @@ class TextPipeline:
     @staticmethod
     def exists(data_dir: Path) -> bool:
         return (data_dir / SETTINGS_FILE).is_file()
+
+    @staticmethod
+    def version(data_dir: Path) -> int:
+        return _read_settings(data_dir / SETTINGS_FILE)["format_version"]
 
     @classmethod
     def load(cls, data_dir: Path) -> "TextPipeline":
@@ -127,6 +137,7 @@ class TextPipeline:
         return cls(
             *langs,
             tokenized=settings["tokenized"],
+            normalizer=Normalizer(settings["normalize"], settings["chinese_script"]),
             user_dict=files.get(USER_DICT_FILE, ()),
             codes={lang: files[_codes_file(lang)] for lang in langs if _codes_file(lang) in files},
             dictionaries={lang: read_dictionary(dictionary_path(data_dir, lang)) for lang in langs},
@@ -143,12 +154,20 @@ def _checksum(lines: Sequence[str]) -> str:
 
 def _read_settings(path: Path) -> dict[str, Any]:
     settings = read_versioned_json(path, FORMAT_VERSION)
+    if settings["format_version"] == 1:  # its models read text as it is
+        settings |= {"normalize": False, "chinese_script": None}
     match settings:
         case {
             "source_lang": str(source),
             "target_lang": str(target),
             "tokenized": bool(),
+            "normalize": bool(),
+            "chinese_script": script,
             "sha256": dict(files),
-        } if set(files) <= {USER_DICT_FILE, *(_codes_file(file_code(c)) for c in (source, target))}:
-            return settings
+        } if script in (None, *CONVERSIONS):
+            if set(files) <= {
+                USER_DICT_FILE,
+                *(_codes_file(file_code(c)) for c in (source, target)),
+            }:
+                return settings
     raise InputError(f"{path}: damaged (a setting is missing or wrong)")

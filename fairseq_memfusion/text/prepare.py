@@ -1,77 +1,117 @@
-"""Learn a text pipeline from the training pairs, and cut every split with it."""
+"""Clean the training pairs, learn a text pipeline from them, and cut every split with it."""
 
-import sys
 from collections import Counter
 from collections.abc import Mapping
-from itertools import chain
+
+import numpy as np
 
 from fairseq_memfusion.errors import InputError
-from fairseq_memfusion.text.corpus import Corpus
+from fairseq_memfusion.text.cleaning import clean, leaks
+from fairseq_memfusion.text.cutting import cut_words
 from fairseq_memfusion.text.dictionary import Dictionary, subword_dictionary, word_dictionary
+from fairseq_memfusion.text.held_out import hold_out
+from fairseq_memfusion.text.pairs import Corpus
 from fairseq_memfusion.text.pipeline import TextPipeline
-from fairseq_memfusion.text.settings import Settings
+from fairseq_memfusion.text.settings import OPTIONAL_REASONS, Settings
 from fairseq_memfusion.text.spacing import MARKS
-from fairseq_memfusion.text.splits import MAX_PIECES, SPLITS, Example, Split, hold_out
+from fairseq_memfusion.text.splits import MAX_PIECES, SPLITS, Split
 from fairseq_memfusion.text.subwords import Subwords, default_merges, learn_codes
-from fairseq_memfusion.text.words import WordCutter
+
+_MOST_CHARACTERS = 20 * MAX_PIECES  # no such line fits a model, and jieba would take minutes on it
 
 
 def prepare(
     corpora: Mapping[str, Corpus], settings: Settings
 ) -> tuple[TextPipeline, dict[str, Split]]:
-    langs = settings.langs
-    cutter = WordCutter(settings.tokenized, settings.user_dict)
-    splits = {name: _cut_words(corpus, cutter, langs) for name, corpus in corpora.items()}
-    train = splits["train"]
-    train.drop("empty_side", lambda e: e.pair.has_empty_side())
-    for name in splits if settings.cut_held_out else ["train"]:
-        splits[name].drop("too_long", lambda e: max(map(_length, e.words)) > settings.max_length)
-        _require_pairs(splits[name], corpora[name])
-    splits |= hold_out(train, [name for name in SPLITS if name not in splits], settings.seed)
-
+    splits = _choose_pairs(corpora, settings)
+    langs, train = settings.langs, splits["train"]
+    print("building the vocabulary", flush=True)
     codes = {} if settings.whole_words else settings.codes or _learn_codes(train, settings)
     _cut_pieces(train, [Subwords(codes.get(c), settings.dictionaries.get(c, ())) for c in langs])
-    train.drop("too_many_pieces", _has_too_many_pieces)
-    _require_pairs(train, corpora["train"])
+    train.drop("too_many_pieces", train.piece_counts().max(0) > MAX_PIECES)
+    _require_pairs(train)
 
     pipeline = TextPipeline(
         *langs,
         tokenized=settings.tokenized,
+        normalizer=settings.normalizer,
         user_dict=settings.user_dict,
         codes=codes,
         dictionaries=_build_dictionaries(train, settings) | settings.dictionaries,
     )
-    for name in SPLITS[1:]:
-        _cut_pieces(splits[name], [pipeline.subwords[lang] for lang in langs])
-        corpus = corpora.get(name, corpora["train"])
-        if settings.cut_held_out:
-            splits[name].drop("too_many_pieces", _has_too_many_pieces)
-            _require_pairs(splits[name], corpus)
-        _require_fit(splits[name], corpus)
+    for split in (splits[name] for name in SPLITS[1:]):
+        _cut_pieces(split, [pipeline.subwords[lang] for lang in langs])
+        _limit(split, split.piece_counts(), MAX_PIECES, "pieces", settings.cut_held_out)
     return pipeline, {name: splits[name] for name in SPLITS}
 
 
-def _cut_words(corpus: Corpus, cutter: WordCutter, langs: tuple[str, str]) -> Split:
-    def cut(text: str, lang: str) -> list[str]:
-        return list(map(sys.intern, cutter.cut(text, lang)))  # one copy of each word in memory
+def _choose_pairs(corpora: Mapping[str, Corpus], settings: Settings) -> dict[str, Split]:
+    """Every split, as words."""
+    print(f"cleaning {len(corpora['train'].pairs):,} pairs", flush=True)
+    langs = settings.langs
+    splits = {
+        name: Split.of(corpus, settings.normalizer, langs) for name, corpus in corpora.items()
+    }
+    train, *given = splits.values()
+    for split in splits.values():
+        characters = np.array([list(map(len, side)) for side in split.texts])
+        _limit(
+            split,
+            characters,
+            _MOST_CHARACTERS,
+            "characters",
+            split is train or settings.cut_held_out,
+        )
+    clean(train, settings)
+    train.drop("in_held_out", leaks(train, given, 0, settings))
+    _require_pairs(train)
 
-    examples = [
-        Example(p, [cut(p.source, langs[0]), cut(p.target, langs[1])]) for p in corpus.pairs
-    ]
-    return Split(examples, len(examples))
+    sides = [side for split in splits.values() for side in zip(langs, split.texts, strict=True)]
+    words = cut_words(sides, settings)
+    for split in splits.values():
+        split.words = [words.pop(0), words.pop(0)]
+        if split is train or settings.cut_held_out:
+            lengths = [
+                side.sums([word not in MARKS for word in side.types]) for side in split.words
+            ]
+            split.drop("too_long", np.max(lengths, 0) > settings.max_length)
+            _require_pairs(split)
+
+    if missing := [name for name in SPLITS if name not in splits]:
+        splits |= hold_out(train, missing, settings)
+        train.drop("in_held_out", leaks(train, (splits[name] for name in missing), 0, settings))
+        _require_pairs(train)
+    return splits
+
+
+def _limit(split: Split, sizes: np.ndarray, most: int, unit: str, may_drop: bool) -> None:
+    """`sizes` is [side, pair]."""
+    longest = sizes.max(0)
+    if may_drop:
+        split.drop("too_many_pieces" if unit == "pieces" else "too_long", longest > most)
+        _require_pairs(split)
+    elif len(over := np.flatnonzero(longest > most)):
+        raise InputError(
+            f"{split.pairs[over[0]].place}: {longest[over[0]]:,} {unit}, but a model takes "
+            f"{MAX_PIECES:,} pieces; split or remove this pair, or drop long validation and test "
+            "pairs with --cut-held-out"
+        )
+
+
+def _require_pairs(split: Split) -> None:
+    if not split.pairs:
+        reasons = Counter(reason for _, reason in split.dropped)
+        counts = ", ".join(f"{n:,} {reason}" for reason, n in reasons.most_common())
+        last, reason = split.dropped[-1]
+        advice = f"; --keep {reason} would keep some" * (reason in OPTIONAL_REASONS)
+        raise InputError(f"{last.file}: every pair is dropped ({counts}){advice}")
 
 
 def _cut_pieces(split: Split, sides: list[Subwords]) -> None:
-    for example in split.examples:
-        example.pieces = [side.cut(words) for side, words in zip(sides, example.words, strict=True)]
-
-
-def _length(words: list[str]) -> int:
-    return len(words) - sum(map(words.count, MARKS))
-
-
-def _has_too_many_pieces(example: Example) -> bool:
-    return max(map(len, example.pieces)) > MAX_PIECES
+    split.pieces = []
+    for subwords, words in zip(sides, split.words, strict=True):
+        used = words.counts()  # a held-out split has the types of all of training
+        split.pieces.append([subwords.pieces(word) if word in used else [] for word in words.types])
 
 
 def _learn_codes(train: Split, settings: Settings) -> dict[str, list[str]]:
@@ -79,17 +119,19 @@ def _learn_codes(train: Split, settings: Settings) -> dict[str, list[str]]:
         merges = default_merges(counts.total()) if settings.merges is None else settings.merges
         return learn_codes(counts, merges)
 
-    sides = [Counter(chain.from_iterable(e.words[i] for e in train.examples)) for i in (0, 1)]
+    sides = [Counter(words.counts()) for words in train.words]
     if settings.separate_vocab:
         return dict(zip(settings.langs, map(learn, sides), strict=True))
     return dict.fromkeys(settings.langs, learn(sides[0] + sides[1]))
 
 
 def _build_dictionaries(train: Split, settings: Settings) -> dict[str, Dictionary]:
-    sides = {
-        lang: Counter(chain.from_iterable(e.pieces[i] for e in train.examples))
-        for i, lang in enumerate(settings.langs)
-    }
+    sides: dict[str, Counter[str]] = {lang: Counter() for lang in settings.langs}
+    for counts, words, pieces in zip(sides.values(), train.words, train.pieces, strict=True):
+        used = words.counts()
+        for word, its_pieces in zip(words.types, pieces, strict=True):
+            for piece in its_pieces if word in used else ():
+                counts[piece] += used[word]
     if settings.whole_words:
         return {
             lang: word_dictionary(sides[lang], settings.vocab_sizes.get(lang)) for lang in sides
@@ -97,19 +139,3 @@ def _build_dictionaries(train: Split, settings: Settings) -> dict[str, Dictionar
     if settings.separate_vocab:
         return {lang: subword_dictionary(counts) for lang, counts in sides.items()}
     return dict.fromkeys(sides, subword_dictionary(sum(sides.values(), Counter())))
-
-
-def _require_pairs(split: Split, corpus: Corpus) -> None:
-    if not split.examples:
-        raise InputError(f"{corpus.files[0]}: every pair has an empty side or is too long")
-
-
-def _require_fit(split: Split, corpus: Corpus) -> None:
-    for example in split.examples:
-        for path, pieces in zip(corpus.files, example.pieces, strict=True):
-            if len(pieces) > MAX_PIECES:
-                raise InputError(
-                    f"{path}, line {example.pair.line}: {len(pieces):,} pieces, but a model takes "
-                    f"{MAX_PIECES:,}; split or remove this pair, or drop long validation and test "
-                    "pairs with --cut-held-out"
-                )

@@ -1,35 +1,25 @@
 """Account for every pair read, in report.json and on the screen."""
 
-import hashlib
 import json
+from collections import Counter
 from collections.abc import Iterator, Mapping
-from dataclasses import asdict
 from typing import Any
 
-from fairseq_memfusion.text.corpus import Corpus
-from fairseq_memfusion.text.pipeline import FORMAT_VERSION, TextPipeline
-from fairseq_memfusion.text.settings import Settings
+import numpy as np
+
+from fairseq_memfusion.text.chinese_scripts import count_scripts
+from fairseq_memfusion.text.languages import is_chinese
+from fairseq_memfusion.text.pipeline import TextPipeline
 from fairseq_memfusion.text.splits import Split
 
-REPORT_FILE = "report.json"
-_HASHED_ONLY_IF_SET = ("cut_held_out",)
-
-
-def fingerprint(corpora: Mapping[str, Corpus], settings: Settings, analysis: str = "") -> str:
-    """The same for the same pairs and settings, wherever and however the files are stored."""
-    # An unused option must leave it as it is in folders that were made without that option.
-    given = {k: v for k, v in asdict(settings).items() if v or k not in _HASHED_ONLY_IF_SET}
-    digest = hashlib.sha256((json.dumps([FORMAT_VERSION, given]) + analysis).encode())
-    for name, corpus in corpora.items():
-        for pair in corpus.pairs:
-            digest.update(f"{name}\n{pair.source}\n{pair.target}\n".encode())
-    return digest.hexdigest()
+REPORT_FILE, DROPPED_FILE = "report.json", "dropped.jsonl"
 
 
 def build_report(pipeline: TextPipeline, splits: Mapping[str, Split]) -> dict[str, Any]:
     source, target = pipeline.dictionaries.values()
     return {
         "splits": {name: _account(split, pipeline) for name, split in splits.items()},
+        "converted_to": pipeline.normalize.chinese_script,
         "bpe_merges": {
             lang: sum(not line.startswith("#version:") for line in codes)
             for lang, codes in pipeline.codes.items()
@@ -40,32 +30,68 @@ def build_report(pipeline: TextPipeline, splits: Mapping[str, Split]) -> dict[st
 
 
 def _account(split: Split, pipeline: TextPipeline) -> dict[str, Any]:
-    tokens, unknown = {}, {}
-    for side, lang in enumerate((pipeline.source_lang, pipeline.target_lang)):
-        known = pipeline.dictionaries[lang]
-        tokens[lang] = sum(len(example.pieces[side]) for example in split.examples)
-        unknown[lang] = sum(p not in known for e in split.examples for p in e.pieces[side])
-    return {
+    account: dict[str, Any] = {
         "read": split.read,
-        "kept": len(split.examples),
-        "dropped": dict(+split.dropped),
+        "kept": len(split.pairs),
+        "dropped": dict(Counter(reason for _, reason in split.dropped)),
         "held_out": split.held_out,
         "from_train": split.from_train,
-        "tokens": tokens,
-        "unknown_tokens": unknown,
+        "by_document": split.by_document,
+        "documents": len({pair.document for pair in split.pairs} - {""}),
     }
+    langs = pipeline.source_lang, pipeline.target_lang
+    for side, (lang, lengths) in enumerate(zip(langs, split.piece_counts(), strict=True)):
+        known, tokens = pipeline.dictionaries[lang], int(lengths.sum())
+        by_type = [sum(piece not in known for piece in pieces) for pieces in split.pieces[side]]
+        unknown = int(split.words[side].sums(by_type).sum())
+        median, high, longest = np.percentile(lengths, [50, 95, 100], method="higher").tolist()
+        mean = round(tokens / len(lengths), 2)
+        figures = {
+            "tokens": tokens,
+            "unknown_tokens": unknown,
+            "unknown_rate": unknown / max(1, tokens),
+            "lengths": {"mean": mean, "median": median, "95%": high, "longest": longest},
+        }
+        if is_chinese(lang):
+            figures["chinese_scripts"] = count_scripts(pair[:2][side] for pair in split.pairs)
+        for name, value in figures.items():
+            account.setdefault(name, {})[lang] = value
+    return account
+
+
+def dropped_lines(splits: Mapping[str, Split]) -> Iterator[str]:
+    for name, split in splits.items():
+        for pair, reason in sorted(split.dropped, key=lambda drop: (drop[0].file, drop[0].line)):
+            entry = {"split": name, "file": pair.file, "line": pair.line, "reason": reason}
+            entry |= {"source": pair.source, "target": pair.target}
+            text = json.dumps(entry, ensure_ascii=False)
+            yield (
+                text if text.isprintable() else json.dumps(entry)
+            )  # U+2028 ends some readers' lines
 
 
 def summary(report: Mapping[str, Any]) -> Iterator[str]:
-    for name, split in report["splits"].items():
-        sides = ", ".join(
-            f"{lang} {n / split['kept']:.1f} ({split['unknown_tokens'][lang] / max(1, n):.2%} unk)"
-            for lang, n in split["tokens"].items()
-        )
-        notes = [f"dropped {n:,}: {why.replace('_', ' ')}" for why, n in split["dropped"].items()]
-        if split["from_train"]:
-            notes.append(f"held out of training, as there is no --{name}")
-        yield "; ".join([f"{name:5} {split['kept']:7,} pairs", f"tokens a line: {sides}", *notes])
+    accounts = report["splits"].values()
+    rows = {"": list(report["splits"]), "read": [f"{a['read']:,}" for a in accounts]}
+    for reason in dict.fromkeys(reason for a in accounts for reason in a["dropped"]):
+        label = f"dropped: {reason.replace('_', ' ')}"
+        rows[label] = [f"{a['dropped'].get(reason, 0):,}" for a in accounts]
+    for key in "held_out", "kept", "documents":
+        if any(a[key] for a in accounts):
+            rows[key.replace("_", " ")] = [f"{a[key]:,}" for a in accounts]
+    for lang in report["dictionary_entries"]:
+        lengths = (a["lengths"][lang] for a in accounts)
+        rows[f"{lang} tokens, mean/longest"] = [f"{n['mean']:.1f}/{n['longest']}" for n in lengths]
+        rows[f"{lang} unknown tokens"] = [f"{a['unknown_rate'][lang]:.2%}" for a in accounts]
+    width = max(map(len, rows))
+    for label, cells in rows.items():
+        yield label.ljust(width) + "".join(cell.rjust(11) for cell in cells)
+
+    for name, account in report["splits"].items():
+        if account["from_train"]:
+            unit = "whole documents" if account["by_document"] else "single pairs"
+            yield f"{name} is {unit} held out of training, as there is no --{name}"
+    yield from _script_notes(report)
     entries = report["dictionary_entries"]
     if report["joined_dictionary"]:
         sizes = f"one dictionary of {max(entries.values()):,}"
@@ -73,6 +99,23 @@ def summary(report: Mapping[str, Any]) -> Iterator[str]:
         sizes = "dictionaries of " + " and ".join(f"{n:,} ({c})" for c, n in entries.items())
     merges = " and ".join(f"{n:,}" for n in dict.fromkeys(report["bpe_merges"].values()))
     yield f"{merges} BPE merges, {sizes}" if merges else f"whole words, {sizes}"
+
+
+def _script_notes(report: Mapping[str, Any]) -> Iterator[str]:
+    for lang in report["splits"]["train"].get("chinese_scripts", ()):
+        by_split = {name: a["chinese_scripts"][lang] for name, a in report["splits"].items()}
+        total = sum(map(Counter, by_split.values()), Counter[str]())
+        if wanted := report["converted_to"]:
+            for name, counts in by_split.items():
+                if other := sum(counts.values()) - counts[wanted]:
+                    fate = f"are now {wanted}" if name == "train" else "stay so as references"
+                    yield f"{name}: {other:,} {lang} line(s) in the other script {fate}"
+        elif len(total) > 1:
+            yield (
+                f"note: {lang} mixes simplified ({total['simplified']:,} lines) and traditional "
+                f"({total['traditional']:,}) characters: --convert-chinese "
+                f"{total.most_common(1)[0][0]} makes the training text one"
+            )
 
 
 def analysis_summary(entry: Mapping[str, Any]) -> str:

@@ -3,6 +3,9 @@
 from dataclasses import dataclass, field
 
 from fairseq_memfusion.text.dictionary import Dictionary
+from fairseq_memfusion.text.normalize import Normalizer
+
+OPTIONAL_REASONS = ("copy", "duplicate", "length_ratio", "in_held_out")  # to drop a pair
 
 
 @dataclass(frozen=True)
@@ -21,3 +24,11 @@ class Settings:
     user_dict: list[str] = field(default_factory=list)
     codes: dict[str, list[str]] = field(default_factory=dict)
     dictionaries: dict[str, Dictionary] = field(default_factory=dict)
+    keep: tuple[str, ...] = ()
+    normalize: bool = True
+    chinese_script: str | None = None
+    by_document: bool = False  # asked for. Documents that a header names are used if they suffice
+
+    @property
+    def normalizer(self) -> Normalizer:
+        return Normalizer(self.normalize, self.chinese_script)

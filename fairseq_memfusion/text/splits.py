@@ -1,60 +1,62 @@
-"""The pairs of one split on their way to pieces: which are dropped, and which held out."""
+"""The pairs of one split on their way to pieces, and those that were dropped."""
 
-import random
-from collections import Counter
-from collections.abc import Callable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from itertools import compress
 
-from fairseq_memfusion.errors import InputError
-from fairseq_memfusion.text.corpus import Pair
+import numpy as np
+
+from fairseq_memfusion.text.cutting import Words
+from fairseq_memfusion.text.normalize import Normalizer
+from fairseq_memfusion.text.pairs import Corpus, Pair
 
 SPLITS = ("train", "valid", "test")
 MAX_PIECES = 1023  # fairseq has 1,024 positions, and one is for </s>
 
 
 @dataclass
-class Example:
-    pair: Pair
-    words: list[list[str]]  # the source's and the target's
-    pieces: list[list[str]] = field(default_factory=list)
-
-
-@dataclass
 class Split:
-    examples: list[Example]
+    """Lists of two have the source's and the target's."""
+
+    pairs: list[Pair]  # as they were read
+    texts: list[list[str]]  # normalised
     read: int
-    dropped: Counter[str] = field(default_factory=Counter)
+    dropped: list[tuple[Pair, str]] = field(default_factory=list)
+    words: list[Words] = field(default_factory=list)
+    pieces: list[list[list[str]]] = field(default_factory=list)  # of each type of word
     held_out: int = 0  # pairs given to other splits
     from_train: bool = False
+    by_document: bool = False
 
-    def drop(self, reason: str, unfit: Callable[[Example], bool]) -> None:
-        kept = [example for example in self.examples if not unfit(example)]
-        self.dropped[reason] += len(self.examples) - len(kept)
-        self.examples = kept
+    @classmethod
+    def of(cls, corpus: Corpus, normalize: Normalizer, langs: Sequence[str]) -> "Split":
+        texts = [
+            [normalize(pair.source, langs[0]) for pair in corpus.pairs],
+            [normalize(pair.target, langs[1]) for pair in corpus.pairs],
+        ]
+        read = len(corpus.pairs) + len(corpus.skipped)
+        return cls(corpus.pairs, texts, read, list(corpus.skipped))
 
+    def take(self, chosen: np.ndarray) -> "Split":
+        """Move the pairs where `chosen` is true to a split of their own."""
+        taken = Split(self.pairs, self.texts, int(chosen.sum()), words=self.words)
+        taken._keep(chosen)
+        self._keep(~chosen)
+        return taken
 
-def hold_out(train: Split, names: list[str], seed: int) -> dict[str, Split]:
-    """Move 2% of the training pairs, at most 1,000, to each named split."""
-    examples = train.examples
-    size = min(1000, max(1, len(examples) // 50))
-    # Held-out pairs are never dropped, so they must fit however the words are cut.
-    candidates = [
-        index
-        for index, example in enumerate(examples)
-        if all(sum(map(len, words)) <= MAX_PIECES for words in example.words)
-    ]
-    if min(len(candidates), len(examples) - 1) < size * len(names):
-        flags = " and ".join(f"--{name}" for name in names)
-        raise InputError(f"too few usable training pairs to hold some out: give {flags}")
-    random.Random(seed).shuffle(candidates)
-    # A source that is also left in training would flatter the score, so those come last.
-    repeats = Counter(example.pair.source for example in examples)
-    candidates.sort(key=lambda index: repeats[examples[index].pair.source] > 1)
-    splits = {}
-    for position, name in enumerate(names):
-        chosen = sorted(candidates[position * size : (position + 1) * size])
-        splits[name] = Split([examples[index] for index in chosen], size, from_train=True)
-    taken = set(candidates[: size * len(names)])
-    train.examples = [example for index, example in enumerate(examples) if index not in taken]
-    train.held_out = len(taken)
-    return splits
+    def drop(self, reason: str, unfit: np.ndarray | Iterable[bool]) -> None:
+        unfit = unfit if isinstance(unfit, np.ndarray) else np.fromiter(unfit, bool)
+        if unfit.any():
+            self.dropped += ((pair, reason) for pair in compress(self.pairs, unfit.tolist()))
+            self._keep(~unfit)
+
+    def _keep(self, kept: np.ndarray) -> None:
+        flags = kept.tolist()
+        self.pairs = list(compress(self.pairs, flags))
+        self.texts = [list(compress(side, flags)) for side in self.texts]
+        self.words = [side.select(kept) for side in self.words]
+
+    def piece_counts(self) -> np.ndarray:
+        """[side, pair]."""
+        sides = zip(self.words, self.pieces, strict=True)
+        return np.stack([words.sums(list(map(len, pieces))) for words, pieces in sides])

@@ -1,17 +1,17 @@
 """Learn and apply subword-nmt's byte-pair encoding, and join its pieces again."""
 
-import contextlib
-import io
 import math
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
+from itertools import islice
 from pathlib import Path
 
 from subword_nmt import apply_bpe
 
 from fairseq_memfusion.errors import InputError
 from fairseq_memfusion.text.lines import read_lines
+from fairseq_memfusion.text.merges import learn_merges
 from fairseq_memfusion.text.spacing import ESCAPE, MARKS
 
 CONTINUED = "@@"
@@ -27,15 +27,8 @@ def default_merges(words: int) -> int:
 
 def learn_codes(counts: Mapping[str, int], merges: int) -> list[str]:
     """The lines of a subword-nmt codes file."""
-    from subword_nmt.learn_bpe import learn_bpe
-
-    entries = [f"{word} {n}" for word, n in counts.items() if 1 < len(word) <= _LONGEST_WORD]
-    if not entries:
-        return ["#version: 0.2"]
-    codes = io.StringIO()
-    with contextlib.redirect_stderr(io.StringIO()):  # it draws a progress bar even into a log
-        learn_bpe(entries, codes, merges, is_dict=True)
-    return codes.getvalue().split("\n")[:-1]
+    words = {word: n for word, n in counts.items() if 1 < len(word) <= _LONGEST_WORD}
+    return ["#version: 0.2", *map(" ".join, islice(learn_merges(words), merges))]
 
 
 def read_codes(path: Path) -> list[str]:

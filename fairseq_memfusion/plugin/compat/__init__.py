@@ -13,6 +13,7 @@ from fairseq import models
 from fairseq_memfusion.errors import InputError
 from fairseq_memfusion.plugin.compat import (
     batches,
+    binarize,
     checkpoints,
     curves,
     distributed,
@@ -76,7 +77,16 @@ def _show_input_errors_plainly() -> None:
 
 def apply_patches() -> None:
     _allow_fairseq_checkpoints()
-    for topic in (precision, updates, batches, checkpoints, curves, distributed, training):
+    for topic in (
+        precision,
+        updates,
+        batches,
+        binarize,
+        checkpoints,
+        curves,
+        distributed,
+        training,
+    ):
         topic.apply_patches()
     _load_pretrained_only_for_training()
     _hide_warnings_about_fairseq()
