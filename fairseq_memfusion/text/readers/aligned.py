@@ -6,7 +6,7 @@ from pathlib import Path
 from fairseq_memfusion.errors import InputError
 from fairseq_memfusion.text.pairs import Pair
 from fairseq_memfusion.text.readers.columns import HEAD, choose_order
-from fairseq_memfusion.text.readers.names import order_by_languages, order_by_names
+from fairseq_memfusion.text.readers.names import order_by_languages, order_by_names, order_of_two
 from fairseq_memfusion.text.readers.reading import Context, Part
 from fairseq_memfusion.text.readers.source import Source
 
@@ -34,11 +34,8 @@ def read_aligned(files: tuple[Source, Source], context: Context) -> Part:
 
     langs = context.reading.langs
     endings = [stem_and_ending(file.path)[1] for file in files]
-    columns = order_by_names(context.reading.columns, langs)
-    if columns:  # it may have been meant for a table
-        columns = (0, 1) if columns[0] < columns[1] else (1, 0)
-    if order_by_names(endings, langs):
-        columns = None
+    named = order_by_names(endings, langs)
+    columns = None if named else order_of_two(context.reading.columns, langs)
     name = f"{files[0].name} and {files[1].name}"
     order, reason = choose_order(head, langs, name, endings, columns, context.usual.get("aligned"))
     context.usual.setdefault("aligned", order)
@@ -47,7 +44,7 @@ def read_aligned(files: tuple[Source, Source], context: Context) -> Part:
     part = Part(name=name, remedy=f"give --columns {langs[order[1]]},{langs[order[0]]}")
     if order_by_languages(endings, langs):
         part.remedy = "exchange the files' names"
-    elif order_by_names(endings, langs):
+    elif named:
         part.remedy = "exchange --src and --tgt, or the files' names"
     part.notes = [f"{file.path.name} is {note}" for file in files for note in file.notes]
     part.notes += [f"{langs[0]} is {source.path.name} and {langs[1]} {target.path.name}, {reason}"]

@@ -46,16 +46,14 @@ def check_languages(part: Part, langs: tuple[str, str]) -> None:
 
 def _check_scripts(part: Part, sample: Sequence[Pair], langs: tuple[str, str]) -> None:
     scripts = telling_scripts(langs)
-    right, wrong = (
-        [
-            pair
-            for pair in sample
-            if any(has(pair[i ^ flip]) and not has(pair[i ^ flip ^ 1]) for i, has in scripts)
-        ]
-        for flip in (0, 1)
-    )
+
+    def in_order(sides: Sequence[str]) -> bool:
+        return any(has(sides[i]) and not has(sides[1 - i]) for i, has in scripts)
+
+    right = [pair for pair in sample if in_order((pair.source, pair.target))]
+    wrong = [pair for pair in sample if in_order((pair.target, pair.source))]
     swapped = f"{' and '.join(langs)} are swapped"
-    if len(wrong) > CLEAR * len(sample) and not right[len(wrong) // 10 :]:
+    if len(wrong) > CLEAR * len(sample) and len(wrong) > 10 * len(right):
         raise InputError(f"{wrong[0].place}: {swapped}; {part.remedy}")
     if len(wrong) > max(5, CLEAR * len(sample)):
         raise InputError(f"{wrong[0].place}: {swapped} in many pairs; put them all in one order")
@@ -68,8 +66,11 @@ def _script_mismatch(texts: Sequence[str], lang: str) -> str | None:
     reason = language_mismatch(texts, lang)
     if reason and "script" in reason:  # a few names and units are the same in any language
         return reason if len(_WORD.findall(" ".join(texts))) >= 8 else None
-    terms = sum(map(len, texts)) < 8 * len(texts)
-    return None if terms and _base(lang) == "ja" else reason  # a term may be all kanji
+    if _base(lang) == "ja":  # a term may be all kanji
+        return reason if sum(map(len, texts)) >= 8 * len(texts) else None
+    if len(texts) < 20 and 2 * sum(bool(language_mismatch([t], lang)) for t in texts) <= len(texts):
+        return None  # one stray line can outweigh a few short ones
+    return reason
 
 
 def _base(lang: str) -> str:
@@ -87,12 +88,9 @@ def _other_language(texts: Sequence[str], lang: str) -> str | None:
         4 * sum(bool(own.search(text)) for text in texts) > len(texts)
     ):
         return None
-    prose = [
-        " ".join(words)
-        for text in dict.fromkeys(texts)
-        if len(words := _WORD.findall(text[:500])) >= 5
-    ]
-    if len(prose) < _SENTENCES.start or 10 * len(prose) < len(set(texts)):
+    sentences = [_WORD.findall(text[:500]) for text in dict.fromkeys(texts)]
+    prose = [" ".join(words) for words in sentences if len(words) >= 5]
+    if len(prose) < _SENTENCES.start or 10 * len(prose) < len(sentences):
         return None
     if code not in _identifier().labels:
         return None

@@ -9,6 +9,7 @@ from fairseq_memfusion.text.languages import script_of
 from fairseq_memfusion.text.readers.names import Order, order_by_languages, order_by_names
 
 Rows = Sequence[Sequence[str]]
+Scripts = list[tuple[int, Callable[[str], object]]]
 HEAD = 20_000  # rows that are held back until the order is known
 CLEAR = 0.3  # a share of the rows that cannot be chance
 _SAMPLE = 2000
@@ -18,7 +19,7 @@ class Unclear(InputError):
     """Nothing shows where the languages are."""
 
 
-def telling_scripts(langs: tuple[str, str]) -> list[tuple[int, Callable[[str], object]]]:
+def telling_scripts(langs: tuple[str, str]) -> Scripts:
     """The sides that a script gives away, each with a search for it.
 
     Latin letters turn up in text of every language, so only other scripts are evidence.

@@ -82,22 +82,21 @@ def _expand(paths: Sequence[Path], langs: tuple[str, str]) -> list[Path]:
             )
         else:
             files.append(path)
-    first_seen: dict[Path, int] = {}
-    for index, path in enumerate(files):
+    groups: list[list[Path]] = []
+    waiting: dict[Path, list[Path]] = {}
+    for path in files:
         stem, ending = stem_and_ending(path)
-        first_seen.setdefault(stem if _is_side(ending, langs) else path, index)
-    stems = Counter(stem for stem, end in map(stem_and_ending, files) if _is_side(end, langs))
-
-    def place(item: tuple[int, Path]) -> int:
-        stem, ending = stem_and_ending(item[1])
-        return first_seen[stem] if stems[stem] == 2 and _is_side(ending, langs) else item[0]
-
-    return [path for _, path in sorted(enumerate(files), key=place)]
+        if _is_side(ending, langs) and stem in waiting:
+            waiting.pop(stem).append(path)
+            continue
+        groups.append([path])
+        if _is_side(ending, langs):
+            waiting[stem] = groups[-1]
+    return [path for group in groups for path in group]
 
 
 def _is_side(ending: str, langs: tuple[str, str]) -> bool:
-    names = [ending]
-    return any(find(names, lang) for lang in (*langs, "source", "target"))
+    return any(find([ending], lang) for lang in (*langs, "source", "target"))
 
 
 def _files_of_prefix(prefix: Path, langs: tuple[str, str]) -> list[Path]:

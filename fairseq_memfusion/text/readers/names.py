@@ -25,6 +25,7 @@ _SPELLINGS = {
     "target": "tgt trg translation 译文 譯文 目标语言",
 }
 _MEANING = {name: code for code, names in _SPELLINGS.items() for name in names.split()}
+_ROLES = ["source", "target"]
 _FILLER = {"text", "sentence", "sentences", "segment", "string", "term", "simplified"}
 _TRADITIONAL = {"hant", "tw", "hk", "mo", "traditional"}
 _SIMPLIFIED = {"hans", "cn", "sg"}
@@ -51,11 +52,9 @@ def is_language(name: str) -> bool:
 def is_traditional(code: str) -> bool | None:
     """Of Chinese, where the code says."""
     subtags = set(code.split("_")[1:])
-    return (
-        False
-        if "hans" in subtags
-        else bool(subtags & _TRADITIONAL) or (False if subtags & _SIMPLIFIED else None)
-    )
+    if subtags & _TRADITIONAL and "hans" not in subtags:
+        return True
+    return False if subtags & _SIMPLIFIED else None
 
 
 def find(names: Sequence[str], lang: str) -> list[int]:
@@ -82,10 +81,23 @@ def order_by_languages(names: Sequence[str], langs: tuple[str, str]) -> Order | 
     return None
 
 
+def order_of_two(columns: Sequence[str], langs: tuple[str, str]) -> Order | None:
+    """What --columns says of two files or fields. It may have been meant for a wider table."""
+    order = order_by_names(columns, langs)
+    return order and ((0, 1) if order[0] < order[1] else (1, 0))
+
+
 def order_by_names(names: Sequence[str], langs: tuple[str, str]) -> Order | None:
     """None unless both sides are named once, by language or as source and target."""
-    codes = [code_of(name) for name in names]
-    by_role = codes.count("source") == codes.count("target") == 1
-    return order_by_languages(names, langs) or (
-        (codes.index("source"), codes.index("target")) if by_role else None
-    )
+    if order := order_by_languages(names, langs):
+        return order
+    roles = [(code, i) for i, code in enumerate(map(code_of, names)) if code in _ROLES]
+    if sorted(code for code, _ in roles) == _ROLES:
+        return min(roles)[1], max(roles)[1]
+    if len(roles) == sum(map(is_language, names)) == 1:  # "English" and "Translation"
+        match [find(names, lang) for lang in langs]:
+            case [[source], []]:
+                return source, roles[0][1]
+            case [[], [target]]:
+                return roles[0][1], target
+    return None

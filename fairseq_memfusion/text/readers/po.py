@@ -11,7 +11,7 @@ from fairseq_memfusion.text.readers.names import (
     find,
     is_language,
     order_by_languages,
-    order_by_names,
+    order_of_two,
 )
 from fairseq_memfusion.text.readers.reading import Context, Part, one_line
 from fairseq_memfusion.text.readers.source import MAX_RECORD, Source, too_long
@@ -22,7 +22,7 @@ _BATCH = 5000  # lines; polib's entries are many times the size of their text
 class _Lines(str):
     """polib calls splitlines, which would also cut at U+2028 and the form feed."""
 
-    def splitlines(self, keepends: bool = False) -> list[str]:  # type: ignore[override]
+    def splitlines(self, keepends: bool = False) -> list[str]:
         return self.split("\n")
 
 
@@ -72,9 +72,7 @@ def _is_reversed(part: Part, header: dict[str, str], context: Context) -> bool:
             f"{part.name}: its language is {tags[1]}, not {' or '.join(langs)}; "
             "check --src and --tgt"
         )
-    columns = order_by_names(context.reading.columns, langs)
-    if columns:
-        columns = (0, 1) if columns[0] < columns[1] else (1, 0)
+    columns = order_of_two(context.reading.columns, langs)
     rows = [pair[:2] for pair in part.pairs[:HEAD]]
     order, reason = choose_order(rows, langs, part.name, columns=columns)
     part.notes.append(f"msgid is {langs[order[0]]} and msgstr {langs[order[1]]}, {reason}")

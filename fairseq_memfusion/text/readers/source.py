@@ -3,6 +3,7 @@
 import codecs
 import gzip
 import io
+import re
 import tempfile
 import zlib
 from collections.abc import Iterator
@@ -23,6 +24,7 @@ MAX_STREAM_BYTES = 4_000_000_000
 MAX_STREAM_LINES = 50_000_000
 BLOCK = 1 << 20
 _SAMPLE = 1 << 16
+_MESS = 0.2  # charset-normalizer's own default
 
 
 def too_long(name: str, line: int) -> InputError:
@@ -61,17 +63,29 @@ class Source:
         sample = self._sample()
         # Almost any bytes are text in some code page, so only the likely ones may be chosen.
         likely = ["utf_8", "utf_16", "utf_32", declared or "utf_8"]
-        likely += ["utf_16_le", "utf_16_be"] * (b"\0" in sample)
+        # UTF-16 pads its ASCII, and so its line feeds, with NULs.
+        ends = max(sample.count(b"\n\0"), sample.count(b"\0\n"))
+        wide = 3 * ends > sample.count(b"\n") or 4 * sample.count(0) > len(sample)
+        likely += ["utf_16_le", "utf_16_be"] * wide
         likely += ["gb18030"] * any(map(is_chinese, self.reading.langs))
-        found = from_bytes(sample, cp_isolation=likely).best()
-        encoding = found.encoding if found else "utf_8"
-        # --encoding may be meant for another input, and this one shows what it is.
-        evident = found and (
-            found.bom or (encoding == "utf_8" and len(sample) > len(str(found)) + 8)
+        matches = from_bytes(
+            sample,
+            cp_isolation=likely,
+            threshold=100,  # by default it turns down Unicode that is merely full of symbols
+            preemptive_behaviour=False,  # a declaration outlives "Save as UTF-8"
         )
-        encoding = codecs.lookup(given if given and not evident else encoding).name
+        unicode = [m for m in matches if m.bom or (m.encoding == "utf_8" and not wide)]
+        found = next(iter(unicode or [m for m in matches if m.chaos < _MESS]), None)
+        encoding, text = (found.encoding, str(found)) if found else ("utf_8", "")
+        # --encoding may be meant for another input, where this one shows what it is.
+        evident = found and (found.bom or (encoding == "utf_8" and len(sample) > len(text) + 2))
+        encoding, given = codecs.lookup(encoding).name, given and codecs.lookup(given).name
+        if given and not (evident or encoding.startswith(given)):  # utf-16 may be -le or -be
+            return given
         if encoding != "utf-8":
-            self.notes.append(f"read as {encoding} (if that is wrong, give --encoding)")
+            shown = re.search(r"\w{0,10}[^\W\0-\x7f]\w{0,10}", text)
+            example = f', as in "{shown[0]}"' if shown else ""
+            self.notes.append(f"read as {encoding}{example} (if that is wrong, give --encoding)")
         return encoding
 
     def blocks(self) -> Iterator[str]:

@@ -8,7 +8,13 @@ from itertools import chain, islice
 
 from fairseq_memfusion.errors import InputError
 from fairseq_memfusion.text.pairs import Pair
-from fairseq_memfusion.text.readers.columns import HEAD, Unclear, choose_order, telling_scripts
+from fairseq_memfusion.text.readers.columns import (
+    HEAD,
+    Scripts,
+    Unclear,
+    choose_order,
+    telling_scripts,
+)
 from fairseq_memfusion.text.readers.names import Order, code_of, find, is_language, order_by_names
 from fairseq_memfusion.text.readers.reading import Context, Part, Reading
 
@@ -42,8 +48,10 @@ def read_table(
     (source, target), document = layout.order, layout.document
     needed = max(layout.order) + 1
     named = max(len(header), len(context.reading.columns), needed)
-    # Of two widths that are equally common, the narrower is the usual one.
-    width = max(named, Counter(sorted(len(row) for _, row in head)).most_common(1)[0][0])
+    widths = Counter(sorted(len(row) for _, row in head))  # sorted: a tie goes to the narrower
+    width = max(named, widths.most_common(1)[0][0])
+    # A tab inside a sentence is rare. Many wide rows are a column that may be left out.
+    optional = sum(count for size, count in widths.items() if size > width) > 2 + len(head) / 20
     filled = max(needed, Counter(sorted(_filled(row) for _, row in head)).most_common(1)[0][0])
     scripts = telling_scripts(context.reading.langs)
     wide, name = [], part.name
@@ -54,15 +62,13 @@ def read_table(
             row = [*row, *[""] * needed]
         if row == header:  # of files that were joined
             continue
-        doc = (
-            sys.intern(row[document].strip())
-            if document is not None and document < len(row)
-            else ""
-        )
+        doc = ""
+        if document is not None and document < len(row):
+            doc = sys.intern(row[document].strip())
         pair = Pair(row[source], row[target], name, line, doc)
         if len(row) > width and separator and _filled(row) > filled:
             wide.append(line)
-            if not scripts or not all(has(pair[i]) and not has(pair[1 - i]) for i, has in scripts):
+            if _is_shifted(row, layout.order, scripts) if scripts else not optional:
                 if context.held_out:
                     raise InputError(
                         f"{pair.place}: more than the usual {width} columns; take the {separator} "
@@ -78,6 +84,16 @@ def read_table(
             "are left out (if they are real columns, name them all with --columns)"
         )
     return layout
+
+
+def _is_shifted(row: Sequence[str], order: Order, scripts: Scripts) -> bool:
+    """Whether the later side's script turns up only in a cell after its own."""
+    last = max(order)
+    fits = [
+        bool(cell.strip()) and all(bool(has(cell)) == (order[i] == last) for i, has in scripts)
+        for cell in row[last:]
+    ]
+    return any(fits) and not fits[0]
 
 
 def lay_out(part: Part, head: Sequence[Row], header: Sequence[str], context: Context) -> Layout:
@@ -128,11 +144,8 @@ def _filled(row: Sequence[str]) -> int:
 
 
 def _find_header(name: str, head: Sequence[Row], reading: Reading) -> int | None:
-    full = [
-        i
-        for i, (_, row) in enumerate(head[:_TITLE_LINES])
-        if sum(map(bool, map(str.strip, row))) > 1
-    ]
+    top = [[cell for cell in row if cell.strip()] for _, row in head[:_TITLE_LINES]]
+    full = [index for index, cells in enumerate(top) if len(cells) > 1]
     for index in full[: _TITLE_ROWS + 1]:
         if order_by_names(head[index][1], reading.langs):
             return index
@@ -150,7 +163,9 @@ def names_other_languages(place: str, names: Sequence[str], reading: Reading) ->
     found = [name.strip() for name in names if is_language(name)]
     ours = {i for lang in reading.langs for i in find(found, lang)}
     # "English" beside "英语" is a translation, not a header.
-    if not ours or order_by_names(names, reading.langs) or len({*map(code_of, found)}) < 2:
+    several = len({*map(code_of, found)}) > 1
+    lone = len(found) == 1 and any(_key(name) in ("id", *_DOCUMENT) for name in names)
+    if not (ours and (several or lone)) or order_by_names(names, reading.langs):
         return False
     if not reading.columns:
         raise Unclear(

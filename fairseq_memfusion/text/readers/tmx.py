@@ -13,7 +13,7 @@ from fairseq_memfusion.text.readers.source import Source
 
 def read_tmx(source: Source, context: Context) -> list[Part]:
     part = Part(name=source.name)
-    langs, wanted = context.reading.langs, context.reading.document_column
+    langs, wanted = context.reading.langs, (context.reading.document_column or "").lower()
     seen: set[str] = set()
     for unit, line, _ in units(source, ("tu",)):
         variants = children(unit, "tuv")
@@ -28,9 +28,7 @@ def read_tmx(source: Source, context: Context) -> list[Part]:
         ]
         document = context.whole(source.name)
         for prop in children(unit, "prop") if wanted else ():
-            if wanted and prop.get("type", "").lower().removeprefix(
-                "x-"
-            ) == wanted.lower().removeprefix("x-"):
+            if prop.get("type", "").lower() in (wanted, f"x-{wanted}"):
                 document = sys.intern(text_of(prop).strip())
         pair = Pair(sides[0], sides[1], source.name, line, document)
         blank = bool(pair.source.strip()) != bool(pair.target.strip())

@@ -5,6 +5,7 @@ import re
 import warnings
 import zipfile
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import repeat
 from typing import Any
 
@@ -23,6 +24,7 @@ from fairseq_memfusion.text.readers.source import (
 from fairseq_memfusion.text.readers.table import Row, read_table
 
 MAX_ROWS = 1_048_576  # Excel's own limit
+_TOO_MANY_ROWS = f"a sheet has more than the limit of {MAX_ROWS:,} rows"
 _ESCAPE = re.compile("_x(00[01][0-9A-Fa-f])_")  # how Excel writes a control character
 
 
@@ -49,16 +51,22 @@ def _inspect(source: Source) -> bool:
     has_formulas = False
     with zipfile.ZipFile(source.file) as archive:
         members = [m for m in archive.infolist() if "/media/" not in m.filename]
-        size = sum(member.file_size for member in members)  # zipfile reads no more than this
-        packed = sum(member.compress_size for member in members)
-        if size > min(MAX_STREAM_BYTES, max(EXPANSION_WINDOW, MAX_EXPANSION * packed)):
+        # zipfile reads no more than the sizes that are stated here.
+        sizes = [(member.file_size, member.compress_size) for member in members]
+        sizes.append((sum(size for size, _ in sizes), sum(packed for _, packed in sizes)))
+        if sizes[-1][0] > MAX_STREAM_BYTES or any(
+            size > max(EXPANSION_WINDOW, MAX_EXPANSION * packed) for size, packed in sizes
+        ):
             raise InputError(
                 f"{source.name}: expands beyond the limit of {MAX_EXPANSION} times its size or "
                 f"{MAX_STREAM_BYTES:,} bytes; if it is a real corpus, save it as CSV"
             )
         for member in (m for m in members if m.filename.endswith((".xml", ".rels"))):
             with archive.open(member) as file:
+                rows = 0
                 while data := file.read(4 * BLOCK):
+                    if (rows := rows + data.count(b"</row>")) > MAX_ROWS:
+                        raise InputError(f"{source.name}: {_TOO_MANY_ROWS}")
                     if b"<!ENTITY" in data:
                         raise InputError(f"{source.name}: XML entities are not read")
                     if len(data) > 4 * MAX_RECORD and b"<" not in data:
@@ -79,14 +87,14 @@ def _read_sheets(name: str, book: Any, formulas: Any, context: Context) -> list[
     ]
     if not sheets:
         raise InputError(f"{name}: give --sheet one of {', '.join(book.sheetnames)}")
-    sure: list[Part] = []
-    guessed: list[Part] = []
+    parts: dict[str, Part] = {}
+    sure: dict[str, Part] = {}
     errors: list[InputError] = []
     for sheet in sheets:
         part = Part(name=f"{name} [{sheet.title}]" if len(sheets) > 1 else name)
         rows = _rows(part.name, sheet, formulas[sheet.title] if formulas else None)
         # A sheet of notes must not set the order of the sheets after it.
-        own = Context(context.reading, context.held_out, dict(context.usual))
+        own = replace(context, usual=dict(context.usual))
         try:
             layout = read_table(part, rows, own)
         except Unclear as error:
@@ -94,22 +102,20 @@ def _read_sheets(name: str, book: Any, formulas: Any, context: Context) -> list[
             continue
         if all(pair.has_empty_side() for pair in part.pairs):
             errors.append(InputError(f"{part.name}: no sentence pairs in it"))
-        elif layout.reason.startswith("by their") or layout.reason == "by --columns":
-            sure.append(part)
+            continue
+        parts[sheet.title] = part
+        if wanted or layout.reason.startswith(("by their", "by --columns")):
+            sure[sheet.title] = part
             context.usual.update(own.usual)
-        else:
-            guessed.append(part)
-    if errors and (wanted or not (sure or guessed)):
-        raise errors[0]
-    parts = sure + guessed if wanted else sure or guessed
-    read = {part.name for part in parts}
-    left = [s.title for s in book.worksheets if f"{name} [{s.title}]" not in read]
-    if not wanted and (left := [t for t in left if len(sheets) > 1 or t != sheets[0].title]):
-        parts[0].notes.append(
+    if errors and (wanted or not parts):
+        raise max(errors, key=lambda error: "--" in str(error))  # not that of an empty sheet
+    parts = sure or parts
+    if not wanted and (left := [title for title in book.sheetnames if title not in parts]):
+        next(iter(parts.values())).notes.append(
             f"warning: left out the hidden, empty or unclear sheet(s) {', '.join(left)}; "
             "--sheet chooses sheets"
         )
-    return parts
+    return list(parts.values())
 
 
 def _rows(name: str, sheet: Any, formulas: Any) -> Iterator[Row]:
@@ -118,7 +124,7 @@ def _rows(name: str, sheet: Any, formulas: Any) -> Iterator[Row]:
     twins = formulas.rows if formulas else repeat(())
     for number, (cells, twin) in enumerate(zip(sheet.rows, twins, strict=False), 1):
         if number > MAX_ROWS:
-            raise InputError(f"{name}: more than the limit of {MAX_ROWS:,} rows")
+            raise InputError(f"{name}: {_TOO_MANY_ROWS}")
         for cell, written in zip(cells, twin, strict=False):
             if written.data_type == "f" and cell.value is None and cell.data_type == "n":
                 raise InputError(
