@@ -13,6 +13,9 @@ from itertools import chain
 from pathlib import Path
 from typing import IO
 
+from charset_normalizer import from_bytes
+from charset_normalizer.utils import any_specified_encoding
+
 from fairseq_memfusion.errors import InputError
 from fairseq_memfusion.text.languages import is_chinese
 from fairseq_memfusion.text.readers.reading import Reading
@@ -52,41 +55,31 @@ class Source:
             return sample[: next(ends, _SAMPLE)]
         return sample
 
+    def _candidates(self, sample: bytes) -> list[str]:
+        """Almost any bytes are text in some code page, so the library may choose only these."""
+        if 3 * max(sample.count(b"\n\0"), sample.count(b"\0\n")) > sample.count(b"\n"):
+            return ["utf_16", "utf_32", "utf_16_le", "utf_16_be"]  # by their line feeds
+        start = self.start(1000)
+        declares = start.startswith(b"<?xml") or b'"Content-Type:' in start
+        others = [declares and any_specified_encoding(start)]
+        others.append(any(map(is_chinese, self.reading.langs)) and "gb18030")
+        others = [self.reading.encoding] if self.reading.encoding else others
+        return ["utf_8", "utf_16", *(codecs.lookup(name).name for name in others if name)]
+
     @cached_property
     def encoding(self) -> str:
-        from charset_normalizer import from_bytes
-        from charset_normalizer.utils import any_specified_encoding
-
-        start, given = self.start(1000), self.reading.encoding
-        declares = start.startswith(b"<?xml") or b'"Content-Type:' in start
-        declared = any_specified_encoding(start) if declares else None
-        sample = self._sample()
-        # Almost any bytes are text in some code page, so only the likely ones may be chosen.
-        likely = ["utf_8", "utf_16", "utf_32", declared or "utf_8"]
-        # UTF-16 pads its ASCII, and so its line feeds, with NULs.
-        ends = max(sample.count(b"\n\0"), sample.count(b"\0\n"))
-        wide = 3 * ends > sample.count(b"\n") or 4 * sample.count(0) > len(sample)
-        likely += ["utf_16_le", "utf_16_be"] * wide
-        likely += ["gb18030"] * any(map(is_chinese, self.reading.langs))
-        matches = from_bytes(
-            sample,
-            cp_isolation=likely,
-            threshold=100,  # by default it turns down Unicode that is merely full of symbols
-            preemptive_behaviour=False,  # a declaration outlives "Save as UTF-8"
-        )
-        unicode = [m for m in matches if m.bom or (m.encoding == "utf_8" and not wide)]
-        found = next(iter(unicode or [m for m in matches if m.chaos < _MESS]), None)
-        encoding, text = (found.encoding, str(found)) if found else ("utf_8", "")
-        # --encoding may be meant for another input, where this one shows what it is.
-        evident = found and (found.bom or (encoding == "utf_8" and len(sample) > len(text) + 2))
-        encoding, given = codecs.lookup(encoding).name, given and codecs.lookup(given).name
-        if given and not (evident or encoding.startswith(given)):  # utf-16 may be -le or -be
-            return given
-        if encoding != "utf-8":
-            shown = re.search(r"\w{0,10}[^\W\0-\x7f]\w{0,10}", text)
+        sample, given = self._sample(), self.reading.encoding
+        # With no threshold, and UTF-8 first: text that is full of symbols is still text.
+        matches = from_bytes(sample, cp_isolation=self._candidates(sample), threshold=100)
+        found = min(matches, key=lambda match: match.encoding != "utf_8", default=None)
+        if not found or (found.encoding != "utf_8" and found.chaos > _MESS and not found.bom):
+            return given or "utf-8"
+        if found.encoding != "utf_8" and not given:
+            shown = re.search(r"\w{0,10}[^\W\0-\x7f]\w{0,10}", str(found))
             example = f', as in "{shown[0]}"' if shown else ""
-            self.notes.append(f"read as {encoding}{example} (if that is wrong, give --encoding)")
-        return encoding
+            name = codecs.lookup(found.encoding).name
+            self.notes.append(f"read as {name}{example} (if that is wrong, give --encoding)")
+        return codecs.lookup(found.encoding).name
 
     def blocks(self) -> Iterator[str]:
         decoder = codecs.getincrementaldecoder(self.encoding)()

@@ -68,7 +68,7 @@ def read_table(
         pair = Pair(row[source], row[target], name, line, doc)
         if len(row) > width and separator and _filled(row) > filled:
             wide.append(line)
-            if _is_shifted(row, layout.order, scripts) if scripts else not optional:
+            if _is_shifted(row, layout.order, scripts, optional):
                 if context.held_out:
                     raise InputError(
                         f"{pair.place}: more than the usual {width} columns; take the {separator} "
@@ -86,14 +86,14 @@ def read_table(
     return layout
 
 
-def _is_shifted(row: Sequence[str], order: Order, scripts: Scripts) -> bool:
-    """Whether the later side's script turns up only in a cell after its own."""
+def _is_shifted(row: Sequence[str], order: Order, scripts: Scripts, optional: bool) -> bool:
+    """Whether a cell after the later side's may be that side, or the rest of it."""
     last = max(order)
     fits = [
         bool(cell.strip()) and all(bool(has(cell)) == (order[i] == last) for i, has in scripts)
         for cell in row[last:]
     ]
-    return any(fits) and not fits[0]
+    return any(fits[1:]) and not (optional and fits[0])
 
 
 def lay_out(part: Part, head: Sequence[Row], header: Sequence[str], context: Context) -> Layout:
