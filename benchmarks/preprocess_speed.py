@@ -30,12 +30,14 @@ split -n "l/$CORES" -d raw.zh part
 ls part* | xargs -P "$CORES" -I{} sh -c 'python -m jieba -q -d " " {} >cut{}'
 cat cutpart* | tr -s ' ' >words.zh
 wait $english
-cat words.en words.zh | subword-nmt learn-bpe -s "$MERGES" >codes
+cat words.en words.zh >words.both
+subword-nmt learn-bpe -s "$MERGES" --num-workers "$CORES" -i words.both >codes
 subword-nmt apply-bpe -c codes <words.en >train.en &
 english=$!
 subword-nmt apply-bpe -c codes <words.zh >train.zh
 wait $english
-fairseq-preprocess -s en -t zh --trainpref train --joined-dictionary --workers "$CORES"
+# Its first worker starts only when the others are done, so it needs more workers than cores.
+fairseq-preprocess -s en -t zh --trainpref train --joined-dictionary --workers "$((4 * CORES))"
 """
 
 

@@ -15,7 +15,6 @@ from pathlib import Path
 import numpy as np
 
 from fairseq_memfusion import USER_DIR
-from fairseq_memfusion.processes import usable_cores
 from fairseq_memfusion.text import folder, options
 from fairseq_memfusion.text.annotate import Analyser
 from fairseq_memfusion.text.cleaning import leaks
@@ -37,8 +36,6 @@ from fairseq_memfusion.text.report import (
 from fairseq_memfusion.text.settings import Settings
 from fairseq_memfusion.text.spacing import MARKS
 from fairseq_memfusion.text.splits import SPLITS, Split
-
-PAIRS_A_WORKER = 50_000  # fewer do not repay starting a process
 
 
 def main(argv: list[str]) -> None:
@@ -84,8 +81,7 @@ def _begin(argv: list[str]) -> None:
     write_text_atomically(work / "data" / REPORT_FILE, json.dumps(report, indent=2) + "\n")
     plan = {"out": str(args.out), "overwrite": args.overwrite}
     write_text_atomically(work / "plan.json", json.dumps(plan))
-    command = _command(work, pipeline, len(splits["train"].pairs))
-    write_text_atomically(work / "command", shlex.join(command))
+    write_text_atomically(work / "command", shlex.join(_command(work, pipeline)))
 
 
 def _describe(corpora: Mapping[str, Corpus], langs: tuple[str, str]) -> None:
@@ -127,7 +123,7 @@ def _write_splits(work: Path, splits: Mapping[str, Split], settings: Settings) -
     write_lines(data / folder.REVERSE_LEAKS_FILE, map(str, np.flatnonzero(leaked) + 1))
 
 
-def _command(work: Path, pipeline: TextPipeline, pairs: int) -> list[str]:
+def _command(work: Path, pipeline: TextPipeline) -> list[str]:
     flags = {
         "--user-dir": USER_DIR,
         "--source-lang": pipeline.source_lang,
@@ -136,6 +132,5 @@ def _command(work: Path, pipeline: TextPipeline, pairs: int) -> list[str]:
         "--srcdict": dictionary_path(work / "data", pipeline.source_lang),
         "--tgtdict": dictionary_path(work / "data", pipeline.target_lang),
         "--destdir": work / "data",
-        "--workers": min(usable_cores(), 16, 1 + pairs // PAIRS_A_WORKER),
     }
     return ["fairseq-preprocess", *(str(part) for flag in flags.items() for part in flag)]

@@ -27,7 +27,9 @@ def prepare(
     langs, train = settings.langs, splits["train"]
     print("building the vocabulary", flush=True)
     codes = {} if settings.whole_words else settings.codes or _learn_codes(train, settings)
-    _cut_pieces(train, [Subwords(codes.get(c), settings.dictionaries.get(c, ())) for c in langs])
+    sides = [Subwords(codes.get(c), settings.dictionaries.get(c, ())) for c in langs]
+    is_joint = not (settings.separate_vocab or settings.dictionaries)
+    _cut_pieces(train, sides[:1] * 2 if is_joint else sides)  # one cache for the words of both
     train.drop("too_many_pieces", train.piece_counts().max(0) > MAX_PIECES)
     _require_pairs(train)
 
@@ -111,7 +113,7 @@ def _cut_pieces(split: Split, sides: list[Subwords]) -> None:
     split.pieces = []
     for subwords, words in zip(sides, split.words, strict=True):
         used = words.counts()  # a held-out split has the types of all of training
-        split.pieces.append([subwords.pieces(word) if word in used else [] for word in words.types])
+        split.pieces.append([subwords.cut([word] * (word in used)) for word in words.types])
 
 
 def _learn_codes(train: Split, settings: Settings) -> dict[str, list[str]]:
