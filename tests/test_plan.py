@@ -113,7 +113,7 @@ def test_choices_are_made_once(plan, monkeypatch):
     monkeypatch.setattr("fairseq_memfusion.runs.recipes.choose_size", lambda *_: "base")
     monkeypatch.setattr("fairseq_memfusion.runs.recipes.choose_epochs", lambda *_: 1)
     monkeypatch.setattr("fairseq_memfusion.runs.recipes.choose_tokens_per_update", lambda *_: 99)
-    assert (parsed(plan()), plan().updates_done) == (parsed(first), 7)
+    assert (parsed(plan()), plan().resumed.updates) == (parsed(first), 7)
     longer = parsed(plan("--max-update", "90000"))
     assert (longer.max_update, longer.dropout, longer.source_lang) == (90_000, 0.05, "zh")
 

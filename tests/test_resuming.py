@@ -52,7 +52,7 @@ def stop(trainer):
 
 
 def finished(data, run):
-    return Plan(Request(data, run)).why_finished()
+    return Plan(Request(data, run)).finished
 
 
 def logged(caplog, name):

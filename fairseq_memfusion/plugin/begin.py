@@ -19,8 +19,8 @@ def begin(request: Request, gpus: tuple[int, ...] | None) -> Launch:
         print(note)
     plan = Plan(request, gpus)
     record = plan.record
-    if reason := plan.why_finished():
-        print(f"{request.run} has finished {reason}")
+    if plan.finished:
+        print(f"{request.run} has finished {plan.finished}")
         return Launch([], [])
     record.command = shlex.join(plan.command)
     record.versions = _versions()
@@ -30,7 +30,7 @@ def begin(request: Request, gpus: tuple[int, ...] | None) -> Launch:
     ranks = sum(plan.ranks)
     devices = f"{ranks} GPU{'s' * (ranks > 1)}" if plan.gpus else f"{ranks} CPU ranks"
     print(
-        f"{f'resuming at update {plan.updates_done:,}' if plan.checkpoint else 'training'}: "
+        f"{f'resuming at update {plan.resumed.updates:,}' if plan.resumed else 'training'}: "
         f"{record.arch}, size {record.size}, {record.recipe} recipe, "
         f"{record.source_lang}-{record.target_lang}, {record.updates:,} updates, "
         f"on {devices if plan.gpus or ranks > 1 else 'the CPU'}"

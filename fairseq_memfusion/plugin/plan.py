@@ -1,21 +1,18 @@
 """Works out a run's fairseq-train command: the recipe, then the hardware, then the user."""
 
 import argparse
-import dataclasses
 import importlib.util
 import json
 import math
 from pathlib import Path
-from typing import Any
 
 import torch
 
 from fairseq_memfusion import USER_DIR
 from fairseq_memfusion.errors import InputError
 from fairseq_memfusion.layers.cpu import has_native_bfloat16
-from fairseq_memfusion.models.families import config_class
 from fairseq_memfusion.plugin.architectures import settings_of
-from fairseq_memfusion.plugin.compat.patience import validations_without_gain
+from fairseq_memfusion.plugin.resumption import Resumption
 from fairseq_memfusion.plugin.survey import TrainingData, parse_training_flags, read_checkpoint
 from fairseq_memfusion.runs import recipes
 from fairseq_memfusion.runs.flags import Flags, as_arguments, names, without
@@ -29,8 +26,6 @@ _MOST_TOKENS_A_DEVICE = 8192  # a larger update is accumulated
 _VALID_TOKENS = 4096
 _KEPT_CHECKPOINTS = 5
 _WORLD_SIZE = "--distributed-world-size"
-# Settings that no weight depends on. A BERT may move: the model checks that it is the same one.
-_FREE_TO_CHANGE = ("dropout", "source_positions", "target_positions", "_bert", "candidate_words")
 
 
 class Plan:
@@ -41,9 +36,9 @@ class Plan:
         self.request, self.record = request, request.record()
         self.recipe = RECIPES[self.record.recipe]
         self.notes: list[str] = []
-        self.checkpoint = read_checkpoint(request.run / LAST_CHECKPOINT) if request.resumes else {}
+        self.resumed = Resumption(request) if request.resumes else None
         self.user_flags = without(
-            self.record.all_user_flags(), STARTING_FLAGS if self.checkpoint else ()
+            self.record.all_user_flags(), STARTING_FLAGS if self.resumed else ()
         )
         self.flags: Flags = {
             "--user-dir": USER_DIR,
@@ -67,22 +62,15 @@ class Plan:
             step(self._parse())
         args = self._parse()
         self.data.task.annotator.require(settings_of(args.arch, args).needs(), args.arch)
-        self.updates_done = self._check_resume(args) if self.checkpoint else self._check_start(args)
+        self.finished = None  # why there is nothing to do
+        if self.resumed:
+            self.resumed.require_fit(args, self.data.task)
+            self.finished = self.resumed.why_finished(args, self.record.updates)
+        else:
+            self._check_parent(args)
         self.command = ["fairseq-train", *self._arguments()]
-        self._patience, self._progress = args.patience, self.checkpoint.get("extra_state", {})
-        self.seconds_left = None
-        if args.stop_time_hours > 0:
-            used = float(self._progress.get("previous_training_time", 0))
-            self.seconds_left = args.stop_time_hours * 3600 - used
-
-    def why_finished(self) -> str | None:
-        if self.updates_done >= self.record.updates:
-            return f"its {self.record.updates:,} updates. --max-update adds more."
-        if self.seconds_left is not None and self.seconds_left <= 0:
-            return f"at update {self.updates_done:,}, with its time. --stop-time-hours adds more."
-        if 0 < self._patience <= validations_without_gain(self._progress):
-            return f"at update {self.updates_done:,}, with no more gain. --patience waits longer."
-        return None
+        budget, used = args.stop_time_hours * 3600, self.resumed.seconds if self.resumed else 0
+        self.seconds_left = budget - used if budget > 0 else None
 
     def _arguments(self) -> list[str]:
         size = ["--size", self.record.size] if self.record.size else []
@@ -107,7 +95,7 @@ class Plan:
             # From an earlier command. It holds as far as it suits this machine.
             if visible:
                 wanted = min(args.distributed_world_size, visible)
-            elif not self.checkpoint or self.checkpoint["cfg"]["common"]["cpu"]:
+            elif not self.resumed or self.resumed.on_cpu:
                 wanted = args.distributed_world_size
         return choose_ranks(gpus or (visible,), wanted, args.cpu)
 
@@ -133,11 +121,7 @@ class Plan:
     def _sentences_per_update(self, args: argparse.Namespace) -> int | None:
         usual = None if args.max_tokens else self.recipe.sentences_per_update
         given = getattr(args, "sentences_per_update", 0)
-        return given or self._saved_update_size("sentences") or usual
-
-    def _saved_update_size(self, unit: str) -> int:
-        """On resuming, --max-tokens and --batch-size only cut these updates into other steps."""
-        return self.checkpoint.get("cfg", {}).get("task", {}).get(f"{unit}_per_update", 0)
+        return given or (self.resumed and self.resumed.sentences_per_update) or usual
 
     def _set_device(self, args: argparse.Namespace) -> None:
         if args.tpu:
@@ -147,7 +131,7 @@ class Plan:
                 raise InputError(f"Muon needs float32 weights: leave out --memory-efficient-{half}")
         is_free = not (self.record.fp32 or args.fp16 or args.bf16 or args.amp)
         # fairseq cannot read an fp16 optimizer's state without fp16, nor the other way round.
-        fp16 = self.checkpoint["cfg"]["common"]["fp16"] if self.checkpoint else self.gpus > 0
+        fp16 = self.resumed.fp16 if self.resumed else self.gpus > 0
         if is_free and fp16:
             self.flags["--fp16"] = True
         elif is_free and self.gpus:
@@ -178,7 +162,8 @@ class Plan:
             self.flags["--batch-size"] = math.ceil(sentences / devices / steps)
             whole = {"--sentences-per-update": sentences}
         # Our task forms each update whole and accumulates by itself. Others only come near that.
-        was_whole = any(map(self._saved_update_size, ("tokens", "sentences")))
+        before = self.resumed
+        was_whole = before and (before.tokens_per_update or before.sentences_per_update)
         if whole and hasattr(args, "tokens_per_update") and (was_whole or not args.batch_size):
             if tokens and "--update-freq" not in names(self.user_flags):
                 self.flags["--max-tokens"] = _MOST_TOKENS_A_DEVICE
@@ -213,7 +198,7 @@ class Plan:
                 self.flags[f"--{action}-interval-updates"] = (
                     self.recipe.updates_per_validation or tenth
                 )
-        elif not self.checkpoint:  # a run that began by keeping every epoch goes on so
+        elif not self.resumed:  # a run that began by keeping every epoch goes on so
             kept = self.record.recipe_flags.setdefault("--keep-last-epochs", _KEPT_CHECKPOINTS)
             self.flags["--keep-last-epochs"] = kept
         splits, folder = args.valid_subset.split(","), self.data.task.folder
@@ -231,31 +216,9 @@ class Plan:
         if not folder.pipeline:
             self.notes.append("DATA has no original text: use fairseq-generate, not evaluate.sh")
 
-    def _check_start(self, args: argparse.Namespace) -> int:
+    def _check_parent(self, args: argparse.Namespace) -> None:
         """A parent model must know the same words. It may translate the other way."""
         restored = args.restore_file if args.restore_file != LAST_CHECKPOINT else None
         if parent := args.finetune_from_model or restored:
             saved = read_checkpoint(Path(parent)).get("task_state", {})
             self.data.task.load_state_dict({k: saved[k] for k in saved if k != "direction"})
-        return 0
-
-    def _check_resume(self, args: argparse.Namespace) -> int:
-        """Refuse what the checkpoint cannot go on with. Returns the updates that it has done."""
-        identity = self.checkpoint.get("extra_state", {}).get("identity", {})
-        self.data.task.load_state_dict(self.checkpoint["task_state"] or identity)
-        cfg = self.checkpoint["cfg"]
-        fixed: dict[str, Any] = {
-            option.name: cfg["model"].get(option.name)
-            for option in dataclasses.fields(config_class(args.arch))
-            if not option.name.endswith(_FREE_TO_CHANGE)
-        }
-        for name in ("optimizer", "criterion"):  # fairseq's older ones store a Namespace
-            fixed[name] = getattr(cfg[name], "__dict__", cfg[name])["_name"]
-        fixed |= {name: cfg["common"][name] for name in ("fp16", "bf16", "amp")}
-        fixed["best_checkpoint_metric"] = cfg["checkpoint"]["best_checkpoint_metric"]
-        if bool(bert := cfg["model"].get("source_bert")) != bool(getattr(args, "source_bert", "")):
-            self.request.refuse_change("source_bert", bert or "''", args.source_bert or "''")
-        for name, stored in fixed.items():
-            if stored not in (None, getattr(args, name)):
-                self.request.refuse_change(name, stored, getattr(args, name))
-        return int(self.checkpoint["optimizer_history"][-1]["num_updates"])

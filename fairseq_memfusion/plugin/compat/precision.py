@@ -1,6 +1,5 @@
 """Patches that let `--fp16` and `--bf16` train on any device."""
 
-from functools import wraps
 from typing import Any
 
 import torch
@@ -10,6 +9,7 @@ from fairseq.trainer import Trainer
 
 from fairseq_memfusion.errors import InputError
 from fairseq_memfusion.plugin.compat import master_weights
+from fairseq_memfusion.plugin.compat.wrapping import around
 
 # Updates with no overflow after which the loss scale doubles. Each try may cost one batch.
 SCALE_WINDOW = 512
@@ -17,10 +17,9 @@ SCALE_WINDOW = 512
 
 def _take_bf16_without_a_tpu() -> None:
     """fairseq's `--bf16` switches on TPU mode, though its trainer needs none for bfloat16."""
-    parse = options.parse_args_and_arch
 
-    @wraps(parse)
-    def parse_args_and_arch(parser: Any, input_args: Any = None, *more: Any, **kwargs: Any) -> Any:
+    @around(options, "parse_args_and_arch")
+    def _(parse: Any, parser: Any, input_args: Any = None, *more: Any, **kwargs: Any) -> Any:
         def as_typed() -> Any:
             return parser.parse_known_args(input_args)[0]
 
@@ -34,8 +33,6 @@ def _take_bf16_without_a_tpu() -> None:
         if getattr(args, "bf16", False):
             args.tpu = as_typed().tpu
         return parsed
-
-    options.parse_args_and_arch = parse_args_and_arch
 
 
 def _keep_matrices_where_needed() -> None:
@@ -59,22 +56,19 @@ def _keep_matrices_where_needed() -> None:
 def _fix_the_scale_window() -> None:
     """fairseq waits 16,384 batches, divided among the devices, before it raises the loss scale.
     That depends on the hardware, and a short run never gets back what its first updates lost."""
-    start = FP16Optimizer.__init__
 
-    def init(self: Any, cfg: Any, *args: Any, **kwargs: Any) -> None:
+    @around(FP16Optimizer, "__init__")
+    def _(start: Any, self: Any, cfg: Any, *args: Any, **kwargs: Any) -> None:
         if cfg.common.fp16_scale_window is None:
             cfg.common.fp16_scale_window = SCALE_WINDOW
         start(self, cfg, *args, **kwargs)
 
-    FP16Optimizer.__init__ = init
-
 
 def _recover_from_overflow_on_a_cpu() -> None:
     """After an overflow fairseq calls `.cuda()` on a zero, whatever device it trains on."""
-    step = Trainer.train_step
 
-    @wraps(step)
-    def train_step(self: Any, *args: Any, **kwargs: Any) -> Any:
+    @around(Trainer, "train_step")
+    def _(step: Any, self: Any, *args: Any, **kwargs: Any) -> Any:
         if self.cuda or not self.cfg.common.fp16:
             return step(self, *args, **kwargs)
         tensor_type: Any = torch.Tensor
@@ -83,8 +77,6 @@ def _recover_from_overflow_on_a_cpu() -> None:
             return step(self, *args, **kwargs)
         finally:
             tensor_type.cuda = to_cuda
-
-    Trainer.train_step = train_step
 
 
 def _avoid_cudnn_attention() -> None:

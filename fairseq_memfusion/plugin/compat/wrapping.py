@@ -1,4 +1,4 @@
-"""The one way in which these modules wrap a function of fairseq's."""
+"""Wraps a function of fairseq's, whatever has wrapped it before."""
 
 from collections.abc import Callable
 from functools import wraps
