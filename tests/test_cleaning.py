@@ -27,6 +27,7 @@ BAD = {
     ("Set GPIO_NUM (default: 4).", "set GPIO_NUM （default： 4）。"): "copy",
     ("Yes.", "继电器在电流超过额定值时会立即跳闸，并切断电源。"): "length_ratio",
     ("The relay trips at once when the current is above its rated value.", "是。"): "length_ratio",
+    ("继电器立即跳闸。", "The relay trips at once."): "swapped",
     ("word " * 251, "长 " * 251): "too_long",
     ("x" * 30_000, "龘" * 30_000): "too_long",
     ("the fuseblows at 5 a.", "熔断器于 5 A 时熔断。"): "in_held_out",
@@ -57,9 +58,9 @@ def test_each_bad_pair_goes_with_its_file_line_and_reason(dirty, capsys):
     keys = "file", "line", "reason", "source", "target"
     assert [tuple(entry[key] for key in keys) for entry in dropped(data)] == expected
     account = report(data)["train"]
-    assert (account["read"], account["kept"], sum(account["dropped"].values())) == (112, 103, 9)
+    assert (account["read"], account["kept"], sum(account["dropped"].values())) == (113, 103, 10)
     rows = [" ".join(line.split()) for line in capsys.readouterr().out.splitlines()]
-    assert {"read 112 4 4", "dropped: length ratio 2 0 0", "kept 103 4 4"} <= set(rows)
+    assert {"read 113 4 4", "dropped: length ratio 2 0 0", "kept 103 4 4"} <= set(rows)
 
 
 def test_held_out_lines_are_neither_dropped_nor_rewritten(dirty):
@@ -82,7 +83,7 @@ def test_the_report_counts_the_pieces_that_are_written(dirty):
     assert (lengths["mean"], lengths["longest"]) == (tokens / 4, max(map(len, lines)))
 
 
-@pytest.mark.parametrize("reason", ["duplicate", "copy", "length_ratio", "in_held_out"])
+@pytest.mark.parametrize("reason", ["duplicate", "copy", "swapped", "length_ratio", "in_held_out"])
 def test_a_reason_can_be_switched_off(dirty, reason):
     assert set(report(dirty(f"--keep {reason}"))["train"]["dropped"]) == {*BAD.values()} - {reason}
 

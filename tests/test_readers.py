@@ -357,8 +357,8 @@ def test_csv_keeps_a_lone_cr_and_nul_outside_quotes(write):
 
 
 def test_blank_lines_hold_their_place_in_aligned_files(write):
-    corpus = read(write("a.en", "on\n\n\noff\nend\n\n"), write("a.zh", "开\n\n空\n关\n\n\n"))
-    assert texts(corpus) == [("on", "开"), ("", ""), ("", "空"), ("off", "关"), ("end", "")]
+    corpus = read(write("a.en", "on\n\n\noff\n\n"), write("a.zh", "开\n\n空\n关\n\n\n"))
+    assert texts(corpus) == [("on", "开"), ("", ""), ("", "空"), ("off", "关")]
 
 
 def test_files_of_unequal_length_are_refused_with_both_counts(write):
@@ -485,7 +485,8 @@ def test_sides_that_contradict_what_is_said_of_them_are_refused_in_any_split(wri
 def test_a_file_that_changes_its_order_is_noticed(write):
     with refused("line 8: en and zh are swapped in many pairs"):
         read(write("a.tsv", FORMATS["a.tsv"](PAIRS * 2 + BACK * 2)))
-    assert "line 13" in read(write("b.tsv", tsv(PAIRS * 4 + BACK[:1]))).notes[-1]
+    path = write("b.tsv", tsv(PAIRS * 4 + BACK[:1]))
+    assert "line 13" in read_splits({"test": [path]}, Reading(("en", "zh")))["test"].notes[-1]
 
 
 @pytest.mark.parametrize(

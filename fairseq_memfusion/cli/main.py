@@ -6,6 +6,7 @@ import os
 import sys
 
 from fairseq_memfusion.errors import InputError
+from fairseq_memfusion.processes import die_with_parent
 
 COMMANDS = {
     "demo": "prepare, train, score and translate a synthetic sample",
@@ -36,6 +37,8 @@ def main() -> None:
     command = parser.parse_args(sys.argv[1:2]).command
     if command not in (*COMMANDS, *SCRIPT_STEPS):
         parser.error(f"unknown command {command!r}: choose from {', '.join(COMMANDS)}")
+    if command == "preprocess-begin":  # the script has removed its work folder by then
+        die_with_parent()
     # Imported by name, so that no command waits for another's libraries.
     module = importlib.import_module(f"{__package__}.{command.replace('-', '_')}")
     try:

@@ -10,6 +10,7 @@ import shlex
 import sys
 from collections.abc import Mapping
 from functools import partial
+from itertools import groupby, islice
 from pathlib import Path
 
 import numpy as np
@@ -36,6 +37,8 @@ from fairseq_memfusion.text.report import (
 from fairseq_memfusion.text.settings import Settings
 from fairseq_memfusion.text.spacing import MARKS
 from fairseq_memfusion.text.splits import SPLITS, Split
+
+_SHOWN = 10  # inputs
 
 
 def main(argv: list[str]) -> None:
@@ -92,9 +95,12 @@ def _describe(corpora: Mapping[str, Corpus], langs: tuple[str, str]) -> None:
                 print(f"{name}: {note}")
         if corpus is not train and (empty := [p for p in corpus.pairs if p.has_empty_side()]):
             print(f"{name}: kept {len(empty):,} with an empty side, first in {empty[0].place}")
-    for lang, text in zip(langs, train.pairs[0][:2], strict=True):
-        shown = "".join(c if c.isprintable() else " " for c in text[:80])
-        print(f"first pair, {lang}: {shown}{'…' * (len(text) > 80)}")
+    firsts = [next(pairs) for _, pairs in islice(groupby(train.pairs, lambda p: p.file), _SHOWN)]
+    for pair in firsts:
+        for lang, text in zip(langs, pair[:2], strict=True):
+            shown = "".join(c if c.isprintable() else " " for c in text[:80])
+            where = f" of {pair.file}" * (len(firsts) > 1)
+            print(f"first pair{where}, {lang}: {shown}{'…' * (len(text) > 80)}")
 
 
 def _warn(train: Corpus, settings: Settings) -> None:

@@ -2,11 +2,13 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from functools import partial
 
 import numpy as np
 
 from fairseq_memfusion.text.languages import same_language
 from fairseq_memfusion.text.normalize import Normalizer
+from fairseq_memfusion.text.readers.columns import is_swapped, telling_scripts
 from fairseq_memfusion.text.settings import Settings
 from fairseq_memfusion.text.splits import Split
 
@@ -20,6 +22,7 @@ _TIDY = Normalizer(tidies=True)
 def clean(train: Split, settings: Settings) -> None:
     """Each test sees only the pairs that passed those before it."""
     tests = {"empty_side": _empty, "copy": _copies, "duplicate": _duplicates}
+    tests["swapped"] = partial(map, partial(is_swapped, telling_scripts(settings.langs)))
     tests["length_ratio"] = _lopsided
     if same_language(*settings.langs):  # most of a correction or a conversion is rightly a copy
         del tests["copy"]

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from fairseq_memfusion.text.dictionary import Dictionary
 from fairseq_memfusion.text.normalize import Normalizer
 
-OPTIONAL_REASONS = ("copy", "duplicate", "length_ratio", "in_held_out")  # to drop a pair
+OPTIONAL_REASONS = ("copy", "duplicate", "swapped", "length_ratio", "in_held_out")  # to drop a pair
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,10 @@
 """Two files in which line n of one translates line n of the other."""
 
+import math
+from collections.abc import Sequence
 from itertools import chain, islice
 from pathlib import Path
+from statistics import pvariance
 
 from fairseq_memfusion.errors import InputError
 from fairseq_memfusion.text.pairs import Pair
@@ -10,11 +13,13 @@ from fairseq_memfusion.text.readers.names import order_by_languages, order_by_na
 from fairseq_memfusion.text.readers.reading import Context, Part
 from fairseq_memfusion.text.readers.source import Source
 
+_TAIL = 40  # lines
+
 
 def stem_and_ending(path: Path) -> tuple[Path, str]:
-    """a.en, a.EN.gz and a.en.txt all end in en."""
+    """a.en, a.EN.gz, a.en.txt and a_en.txt all end in en."""
     name = path.name.lower().removesuffix(".gz").removesuffix(".txt")
-    stem, _, ending = name.rpartition(".")
+    stem, _, ending = name.rpartition("." if "." in name else "_")
     return path.parent / stem, ending
 
 
@@ -22,9 +27,15 @@ def read_aligned(files: tuple[Source, Source], context: Context) -> Part:
     if files[0].path == files[1].path:
         raise InputError(f"{files[0].name}: given twice; give one table, or one file for each side")
     (total, filled), (other_total, other_filled) = map(_count, files)
-    if total != other_total and filled != other_filled:
+    if filled != other_filled and (
+        total != other_total or not _in_step(files, filled, other_filled)
+    ):
+        counts = (filled, other_filled) if total == other_total else (total, other_total)
+        but = ", without blank ones at the end (remove a last pair with an empty side)" * (
+            total == other_total
+        )
         raise InputError(
-            f"{files[0].name} has {total:,} lines but {files[1].name} has {other_total:,}: "
+            f"{files[0].name} has {counts[0]:,} lines but {files[1].name} has {counts[1]:,}{but}: "
             "they are not aligned"
         )
     if not (count := max(filled, other_filled)):
@@ -54,6 +65,19 @@ def read_aligned(files: tuple[Source, Source], context: Context) -> Part:
         for line, row in enumerate(chain(head, rows), 1)
     ]
     return part
+
+
+def _in_step(files: tuple[Source, Source], *filled: int) -> bool:
+    """A blank line that ends one file is an empty side, or hides a missing line. True if the
+    lengths of the last sentences clearly show the first."""
+
+    def misfit(ends: Sequence[int]) -> float:
+        count = min(*ends, _TAIL)
+        first, second = (islice(f.lines(), n - count, n) for f, n in zip(files, ends, strict=True))
+        pairs = zip(first, second, strict=True)
+        return pvariance([math.log((len(a) + 5) / (len(b) + 5)) for a, b in pairs])
+
+    return min(filled) > 2 and misfit([min(filled)] * 2) < 0.6 * misfit(filled)
 
 
 def _count(file: Source) -> tuple[int, int]:

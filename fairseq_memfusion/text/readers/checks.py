@@ -11,7 +11,7 @@ from fairseq_memfusion.errors import InputError
 from fairseq_memfusion.evaluation.scores import language_mismatch
 from fairseq_memfusion.text.languages import script_of
 from fairseq_memfusion.text.pairs import Pair
-from fairseq_memfusion.text.readers.columns import CLEAR, telling_scripts
+from fairseq_memfusion.text.readers.columns import CLEAR, is_swapped, telling_scripts
 from fairseq_memfusion.text.readers.names import code_of
 from fairseq_memfusion.text.readers.reading import Part
 
@@ -24,12 +24,19 @@ _SHARED_SCRIPTS = ("Latin", "Cyrillic", "Arabic", "Devanagari")
 _ALIKE = ({"id", "ms"}, {"bs", "hr", "sr"}, {"da", "nn", "no"}, {"es", "gl"}, {"gl", "pt"})
 
 
-def check_languages(part: Part, langs: tuple[str, str]) -> None:
+def check_languages(part: Part, langs: tuple[str, str], held_out: bool) -> None:
     sample = part.pairs[:: 1 + len(part.pairs) // _SAMPLE]
     sample = [pair for pair in sample if pair.source != pair.target and not pair.has_empty_side()]
-    _check_scripts(part, sample, langs)
+    _check_scripts(part, sample, langs, held_out)
     sides = [pair.source for pair in sample], [pair.target for pair in sample]
     flags = "--src", "--tgt"
+    kinds = [len(set(texts)) for texts in sides]
+    if part.columns_are_a_guess and len(sample) >= 20 and 10 * min(kinds) < max(kinds):
+        side = kinds.index(min(kinds))
+        raise InputError(
+            f"{part.name}: the {langs[side]} side is nearly always the same, such as "
+            f"{sides[side][0][:30]!r}; name the columns in order with --columns"
+        )
     for flag, lang, texts in zip(flags, langs, sides, strict=True):
         if reason := _script_mismatch(texts, lang):
             raise InputError(f"{part.name}: {reason}: check {flag} and --columns")
@@ -44,20 +51,19 @@ def check_languages(part: Part, langs: tuple[str, str]) -> None:
             )
 
 
-def _check_scripts(part: Part, sample: Sequence[Pair], langs: tuple[str, str]) -> None:
+def _check_scripts(
+    part: Part, sample: Sequence[Pair], langs: tuple[str, str], held_out: bool
+) -> None:
     scripts = telling_scripts(langs)
-
-    def in_order(sides: Sequence[str]) -> bool:
-        return any(has(sides[i]) and not has(sides[1 - i]) for i, has in scripts)
-
-    right = [pair for pair in sample if in_order((pair.source, pair.target))]
-    wrong = [pair for pair in sample if in_order((pair.target, pair.source))]
+    right = [pair for pair in sample if is_swapped(scripts, pair.target, pair.source)]
+    wrong = [pair for pair in sample if is_swapped(scripts, pair.source, pair.target)]
     swapped = f"{' and '.join(langs)} are swapped"
     if len(wrong) > CLEAR * len(sample) and len(wrong) > 10 * len(right):
         raise InputError(f"{wrong[0].place}: {swapped}; {part.remedy}")
-    if len(wrong) > max(5, CLEAR * len(sample)):
+    # Cleaning takes a few out of training. Nothing takes them out of validation or test.
+    if len(wrong) > (max(1, 0.01 * len(sample)) if held_out else max(5, CLEAR * len(sample))):
         raise InputError(f"{wrong[0].place}: {swapped} in many pairs; put them all in one order")
-    if len(wrong) > 0.01 * len(sample):
+    if wrong and held_out:
         part.notes.append(f"warning: {swapped} in some pairs, such as on line {wrong[0].line}")
 
 

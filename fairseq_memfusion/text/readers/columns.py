@@ -32,6 +32,11 @@ def telling_scripts(langs: tuple[str, str]) -> Scripts:
     ]
 
 
+def is_swapped(scripts: Scripts, *sides: str) -> bool:
+    """Whether one side's script is in the other side alone."""
+    return any(not has(sides[i]) and has(sides[1 - i]) for i, has in scripts)
+
+
 def choose_order(
     rows: Rows,
     langs: tuple[str, str],
@@ -81,7 +86,9 @@ def _holds_ids(rows: Rows, order: Order, filled: Sequence[int]) -> bool:
 
     def labels(column: int) -> bool:
         cells = _cells(rows[:_SAMPLE], column)
-        numbered = sum(bool(regex.search(r"\d", cell)) for cell in cells) > 0.9 * len(cells)
+        numbered = sum(bool(regex.search(r"[\d_/]|\w\.\w", cell)) for cell in cells) > 0.9 * len(
+            cells
+        )
         words = sum(cell.isascii() and " " not in cell for cell in cells) > 0.9 * len(cells)
         return words and (numbered or 2 * len(set(cells)) <= len(cells))
 

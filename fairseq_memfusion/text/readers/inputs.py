@@ -143,7 +143,7 @@ def _read(paths: Sequence[Path], context: Context) -> Iterator[Part]:
                 sources.pop(index)[1].close()
                 index += 1
             for part in parts:
-                check_languages(part, reading.langs)
+                check_languages(part, reading.langs, context.held_out)
                 yield part
 
 

@@ -49,7 +49,8 @@ def read_jsonl(source: Source, context: Context) -> list[Part]:
         document = text(line, document_key, record.get(document_key)) if document_key else ""
         sides = text(line, names[0], first), text(line, names[1], second)
         pair = Pair(*sides, source.name, line, sys.intern(document.strip()))
-        part.add(pair, "missing_language" if first is None or second is None else "")
+        is_missing = None in (first, second) and not context.held_out  # there, an empty side
+        part.add(pair, "missing_language" * is_missing)
     return [part]
 
 

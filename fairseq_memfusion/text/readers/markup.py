@@ -90,7 +90,8 @@ def units(source: Source, tags: Collection[str]) -> Iterator[Unit]:
             ready.clear()
         parser.Parse(b"", True)
     except expat.ExpatError as error:
-        raise refuse(f"broken XML ({expat.ErrorString(error.code)})", error.lineno) from None
+        cause = f"broken XML at column {error.offset + 1} ({expat.ErrorString(error.code)})"
+        raise refuse(f"{cause}; look for a control character, & or <", error.lineno) from None
     yield from ready
 
 

@@ -8,7 +8,7 @@ from fairseq_memfusion.text.languages import same_code, same_language, script_of
 Order = tuple[int, int]  # the source's column and the target's
 _SPELLINGS = {
     "en": "eng english 英文 英语 英語",
-    "zh": "chinese 中文 汉语 漢語",
+    "zh": "chinese mandarin 中文 汉语 漢語",
     "zh_hans": "chs zhs 简体中文 简体",
     "zh_hant": "cht zht 繁體中文 繁体中文 繁體 繁体",
     "de": "deu ger german deutsch 德文 德语",
@@ -22,18 +22,32 @@ _SPELLINGS = {
     "ko": "kor korean 한국어 韩文 韩语",
     "ar": "ara arabic",
     "source": "src original 原文 源文 源语言",
-    "target": "tgt trg translation 译文 譯文 目标语言",
+    "target": "tgt trg translation 翻译 翻譯 译文 譯文 目标语言",
 }
 _MEANING = {name: code for code, names in _SPELLINGS.items() for name in names.split()}
 _ROLES = ["source", "target"]
 _FILLER = {"text", "sentence", "sentences", "segment", "string", "term", "simplified"}
+_FILLER |= {"句子", "文本", "内容", "术语"}
+_ABOUT = {"id", "url", "link", "file", "path", "score", "len", "length", "count", "note", "comment"}
+_OTHER_ROLES = (("input", "source", "src"), ("output", "reference", "ref"))
+_WORDS = re.compile(
+    "|".join(sorted((w for w in (*_MEANING, *_FILLER) if not w.isascii()), key=len)[::-1])
+    + r"|[^\W_]+"
+)
 _TRADITIONAL = {"hant", "tw", "hk", "mo", "traditional"}
 _SIMPLIFIED = {"hans", "cn", "sg"}
 
 
 def code_of(name: str) -> str:
     """`English (US)` is en_us, `text_zh` is zh and `Source text` is source. A phrase is ""."""
-    name = name.strip().strip('"').lower()
+    name = re.sub(r"(?<=[a-z])(?=[A-Z][a-z])", " ", name.strip().strip('":：')).lower()
+    # `Source (EN)`, `英文原文` and `英文 English` have a language, or else a role, and no more.
+    meanings = {_MEANING.get(word, word) for word in _WORDS.findall(name)} - _FILLER
+    only = meanings - {*_ROLES} or meanings
+    if len(only) == 1 and only & _SPELLINGS.keys() and not name.endswith(tuple(".?!。？！")):
+        return only.pop()
+    if meanings & _ABOUT and len(meanings) > 1:  # such as en_url
+        return ""
     name = re.sub(r"^(simplified|traditional) (chinese)$", r"\2_\1", name)
     words = re.split(r"[-_.]|\s*[(（]|[)）]|\s+(?=\w+$)", name)
     if " " in name and "(" not in name and not _FILLER.intersection(words):
@@ -100,4 +114,8 @@ def order_by_names(names: Sequence[str], langs: tuple[str, str]) -> Order | None
                 return source, roles[0][1]
             case [[], [target]]:
                 return roles[0][1], target
+    plain = [name.strip().lower() for name in names]
+    match [[i for i, name in enumerate(plain) if name in role] for role in _OTHER_ROLES]:
+        case [[source], [target]]:
+            return source, target
     return None

@@ -65,6 +65,7 @@ class Part(Corpus):
 
     name: str = ""
     remedy: str = "check --src, --tgt and the file's language tags"  # if its sides are swapped
+    columns_are_a_guess: bool = False  # among more than two
 
     def add(self, pair: Pair, reason: str = "") -> None:
         if reason:

@@ -27,6 +27,8 @@ MAX_STREAM_BYTES = 4_000_000_000
 MAX_STREAM_LINES = 50_000_000
 BLOCK = 1 << 20
 _SAMPLE = 1 << 16
+_ASCII = bytes(range(128))
+_LONE_BYTE = re.compile(rb"(?<=[A-Za-z])[\x80-\xff](?=[A-Za-z])")
 _MESS = 0.2  # charset-normalizer's own default
 
 
@@ -62,7 +64,9 @@ class Source:
         start = self.start(1000)
         declares = start.startswith(b"<?xml") or b'"Content-Type:' in start
         others = [declares and any_specified_encoding(start)]
-        others.append(any(map(is_chinese, self.reading.langs)) and "gb18030")
+        # Windows' own ’ is one byte, which GB18030 would join to the next letter: I抦 for I’m.
+        is_western = 4 * len(_LONE_BYTE.findall(sample)) > len(sample.translate(None, _ASCII))
+        others.append(any(map(is_chinese, self.reading.langs)) and not is_western and "gb18030")
         others = [self.reading.encoding] if self.reading.encoding else others
         return ["utf_8", "utf_16", *(codecs.lookup(name).name for name in others if name)]
 

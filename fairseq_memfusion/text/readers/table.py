@@ -1,7 +1,6 @@
 """Turn the rows of a table into pairs: find its header, its sides and its documents."""
 
 import sys
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice
@@ -10,13 +9,19 @@ from fairseq_memfusion.errors import InputError
 from fairseq_memfusion.text.pairs import Pair
 from fairseq_memfusion.text.readers.columns import (
     HEAD,
-    Scripts,
     Unclear,
     choose_order,
-    telling_scripts,
 )
-from fairseq_memfusion.text.readers.names import Order, code_of, find, is_language, order_by_names
+from fairseq_memfusion.text.readers.names import (
+    Order,
+    code_of,
+    find,
+    is_language,
+    order_by_languages,
+    order_by_names,
+)
 from fairseq_memfusion.text.readers.reading import Context, Part, Reading
+from fairseq_memfusion.text.readers.shifts import Shifts
 
 Row = tuple[int, Sequence[str]]  # the line where it starts, and its cells
 _DOCUMENT = ("doc", "document", "doc_id", "document_id", "docid")
@@ -47,53 +52,39 @@ def read_table(
     layout = lay_out(part, head, header, context)
     (source, target), document = layout.order, layout.document
     needed = max(layout.order) + 1
-    named = max(len(header), len(context.reading.columns), needed)
-    widths = Counter(sorted(len(row) for _, row in head))  # sorted: a tie goes to the narrower
-    width = max(named, widths.most_common(1)[0][0])
-    # A tab inside a sentence is rare. Many wide rows are a column that may be left out.
-    optional = sum(count for size, count in widths.items() if size > width) > 2 + len(head) / 20
-    filled = max(needed, Counter(sorted(_filled(row) for _, row in head)).most_common(1)[0][0])
-    scripts = telling_scripts(context.reading.langs)
-    wide, name = [], part.name
+    cells, name = [row for _, row in head], part.name
+    shifts = Shifts(cells, header, layout.order, context.reading, separator == "tab")
     for line, row in chain(head, rows):
         if len(row) < needed:
             if separator:
                 raise _too_short(name, (line, row), separator)
             row = [*row, *[""] * needed]
-        if row == header:  # of files that were joined
+        if (
+            header and row[1:] == header[1:] and row[0].lstrip("\ufeff") == header[0]
+        ):  # joined files
             continue
         doc = ""
         if document is not None and document < len(row):
             doc = sys.intern(row[document].strip())
         pair = Pair(row[source], row[target], name, line, doc)
-        if len(row) > width and separator and _filled(row) > filled:
-            wide.append(line)
-            if _is_shifted(row, layout.order, scripts, optional):
-                if context.held_out:
-                    raise InputError(
-                        f"{pair.place}: more than the usual {width} columns; take the {separator} "
-                        "out of the sentence, or name every column with --columns"
-                    )
-                part.add(pair, "shifted_columns")
-                continue
-        part.pairs.append(pair)
-    if wide:
+        if not (separator and len(row) > shifts.filled and shifts.is_shifted(line, row)):
+            part.pairs.append(pair)
+        elif context.held_out:
+            quote = ", quote it" * (separator != "tab")
+            raise InputError(
+                f"{pair.place}: more than the usual {shifts.filled} columns; take the {separator} "
+                f"out of the sentence{quote}, or name every column with --columns"
+            )
+        else:
+            part.add(pair, "shifted_columns")
+    if wide := shifts.wide_lines:
         part.notes.append(
-            f"warning: more than the usual {width} columns on {len(wide):,} line(s), first on line "
-            f"{wide[0]}; a {separator} inside a sentence cuts it there, so {len(part.skipped):,} "
-            "are left out (if they are real columns, name them all with --columns)"
+            f"warning: more than the usual {shifts.filled} columns on {len(wide):,} line(s), first "
+            f"on line {wide[0]}; a {separator} inside a sentence cuts it there, so "
+            f"{len(part.skipped):,} are left out (if they are real columns, name them all with "
+            "--columns)"
         )
     return layout
-
-
-def _is_shifted(row: Sequence[str], order: Order, scripts: Scripts, optional: bool) -> bool:
-    """Whether a cell after the later side's may be that side, or the rest of it."""
-    last = max(order)
-    fits = [
-        bool(cell.strip()) and all(bool(has(cell)) == (order[i] == last) for i, has in scripts)
-        for cell in row[last:]
-    ]
-    return any(fits[1:]) and not (optional and fits[0])
 
 
 def lay_out(part: Part, head: Sequence[Row], header: Sequence[str], context: Context) -> Layout:
@@ -108,8 +99,10 @@ def lay_out(part: Part, head: Sequence[Row], header: Sequence[str], context: Con
     part.notes.append(
         f"{langs[0]} is column {order[0] + 1} and {langs[1]} {order[1] + 1}, {reason}"
     )
+    is_stated = order in (given, order_by_languages(header, langs))
+    part.columns_are_a_guess = max(map(len, rows)) > 2 and not is_stated
     swapped = {order[0]: langs[1], order[1]: langs[0]}
-    part.remedy = "give --columns " + ",".join(swapped.get(i, "-") for i in range(max(order) + 1))
+    part.remedy = "give --columns " + ",".join(swapped.get(i, "_") for i in range(max(order) + 1))
 
     wanted = context.reading.document_column
     document = _find_document(wanted, columns if order == given else (), header)
@@ -133,14 +126,6 @@ def _find_document(wanted: str | None, *namings: Sequence[str]) -> int | None:
         return int(wanted) - 1
     keys = [_key(wanted)] if wanted else _DOCUMENT
     return next((i for names in namings for i, n in enumerate(names) if _key(n) in keys), None)
-
-
-def _filled(row: Sequence[str]) -> int:
-    """The width without empty cells at the end."""
-    width = len(row)
-    while width and not row[width - 1].strip():
-        width -= 1
-    return width
 
 
 def _find_header(name: str, head: Sequence[Row], reading: Reading) -> int | None:

@@ -131,7 +131,9 @@ def _rows(name: str, sheet: Any, formulas: Any) -> Iterator[Row]:
                     f"{name}, line {number}: the formula in {written.coordinate} has no saved "
                     "result; open and save the workbook in a spreadsheet program"
                 )
-        row = [_text(cell) for cell in cells]
+        # One formatted cell in the last column would pad every row to 16,384.
+        end = next((n for n in range(len(cells), 0, -1) if cells[n - 1].value is not None), 0)
+        row = [_text(cell) for cell in cells[:end]]
         if len(whole := "".join(row)) > MAX_RECORD:
             raise too_long(name, number)
         if whole.strip():
