@@ -395,7 +395,6 @@ def test_a_column_that_only_some_rows_have_is_not_a_shift(write):
         ("a.tsv", tsv((f"s{i}", *pair) for i, pair in enumerate(BACK)), "--columns id,zh,en"),
         ("a.tsv", "zh\tdoc\n继电器\tmanual\n", "line 1: it names zh, not en and zh"),
         ("a.tsv", "en\tzh-CN\tzh-TW\nrelay\t继电器\t繼電器\n", "once each.*--columns"),
-        ("a.tsv", TABLE.replace("\n", "\r"), "CR alone"),
         ("a.tsv", "en\tzh\n\n", "no sentence pairs"),
         ("a.csv", 'on,开\n"off,关\nup,上\n', 'line 2: a stray "'),
         ("a.csv", 'on,开\n"off,关\nsay "go",走\n', 'line 2: a stray "'),

@@ -152,3 +152,10 @@ def test_sides_named_after_an_underscore_find_each_other(read):
         for name, rows in halves.items()
     }
     assert texts(read(**files)) == ROWS
+
+
+def test_semicolons_under_any_name_and_lines_that_all_end_in_cr(read):
+    assert texts(read(a__tsv=table(ROWS, ";"))) == texts(read(a__txt=table(ROWS, ";"))) == ROWS
+    assert texts(read(a__tsv=table(ROWS).replace("\n", "\r") + "\n")) == ROWS
+    assert texts(read(a__tsv="on\rnow\t开\r\n")) == [("on\rnow", "开")]
+    assert texts(read(a__en=side(0).replace("\n", "\r"), a__zh=side(1))) == ROWS

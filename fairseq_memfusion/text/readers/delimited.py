@@ -21,6 +21,9 @@ _SHOW = str.maketrans("\ud800\ud801", "\r\0")
 
 
 def read_tsv(source: Source, context: Context) -> list[Part]:
+    head = [line for line in islice(source.lines(), 200) if line.strip()]
+    if not any("\t" in line for line in head) and sum(";" in s for s in head) > 0.8 * len(head):
+        return read_csv(source, context)  # under another name, from a spreadsheet in Europe
     part = Part(name=source.name)
     rows = ((n, line.split("\t")) for n, line in enumerate(source.lines(), 1) if line.strip())
     read_table(part, rows, context, "tab")

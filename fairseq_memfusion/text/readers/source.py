@@ -100,6 +100,9 @@ class Source:
                     f"{self.name}, line {line}: not {self.encoding.upper()} text; mend that line, "
                     "or give --encoding, such as gb18030, big5 or cp1252"
                 ) from None
+            if not position:  # as Excel for Mac once saved, with at most an editor's last LF
+                ends_in_cr = "\n" not in text[:-1] and text.count("\r") > 2 * text.count("\n")
+            text = text.replace("\r", "\n") if ends_in_cr else text
             if len(data) == BLOCK and text.isspace():
                 raise InputError(f"{self.name}, line {line}: over the limit of 1 MB of blank lines")
             yield text if position else text.removeprefix("\ufeff")
@@ -116,23 +119,13 @@ class Source:
         done, rest = 0, ""
         for text in self.blocks():
             *lines, rest = (rest + text).replace("\r\n", "\n").split("\n")
-            if not done and not lines and len(rest) > MAX_RECORD:
-                self._refuse_old_mac(rest)
             if max(map(len, [*lines, rest])) > MAX_RECORD:
                 index = next(i for i, line in enumerate([*lines, rest]) if len(line) > MAX_RECORD)
                 raise too_long(self.name, done + index + 1)
             done += len(lines)
             yield lines
         if rest:
-            if not done:
-                self._refuse_old_mac(rest)
             yield [rest.removesuffix("\r")]
-
-    def _refuse_old_mac(self, only_line: str) -> None:
-        if "\r" in only_line[:-1]:
-            raise InputError(
-                f"{self.name}, line 1: its lines end in CR alone; save it with LF or CRLF"
-            )
 
 
 @contextmanager
