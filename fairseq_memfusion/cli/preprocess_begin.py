@@ -23,7 +23,7 @@ from fairseq_memfusion.text.dictionary import dictionary_path
 from fairseq_memfusion.text.fingerprint import fingerprint
 from fairseq_memfusion.text.lines import write_lines, write_text_atomically
 from fairseq_memfusion.text.pairs import Corpus
-from fairseq_memfusion.text.pipeline import FORMAT_VERSION, TextPipeline
+from fairseq_memfusion.text.pipeline import FORMAT_VERSION, REVERSE_LEAKS_FILE, TextPipeline
 from fairseq_memfusion.text.prepare import prepare
 from fairseq_memfusion.text.readers import read_splits, reading_from
 from fairseq_memfusion.text.report import (
@@ -55,7 +55,7 @@ def _begin(argv: list[str]) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # the terminal may not know the corpus's script
     settings = options.settings_from(args)
-    paths = {name: getattr(args, name) for name in SPLITS if getattr(args, name)}
+    paths = {name: getattr(args, name) for name in SPLITS}
     corpora = read_splits(paths, reading_from(args))
     _describe(corpora, settings.langs)
     analyser = None
@@ -126,7 +126,7 @@ def _write_splits(work: Path, splits: Mapping[str, Split], settings: Settings) -
             write_lines(data / "raw" / f"{name}.doc", names)
     write_lines(data / DROPPED_FILE, dropped_lines(splits))
     leaked = leaks(splits["train"], (splits[name] for name in SPLITS[1:]), 1, settings)
-    write_lines(data / folder.REVERSE_LEAKS_FILE, map(str, np.flatnonzero(leaked) + 1))
+    write_lines(data / REVERSE_LEAKS_FILE, map(str, np.flatnonzero(leaked) + 1))
 
 
 def _command(work: Path, pipeline: TextPipeline) -> list[str]:

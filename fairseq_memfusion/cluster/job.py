@@ -19,6 +19,7 @@ from fairseq_memfusion.runs.output import Output
 _TICK = 0.05  # seconds
 _GRACE = round(5 / _TICK)  # for ranks to leave by themselves, and for the true cause to be told
 _SILENCE = round(30 / _TICK)  # after which a launcher counts as dead
+_INTERRUPTED = Ending(stopped_by(signal.SIGINT))
 
 
 class Job:
@@ -36,7 +37,7 @@ class Job:
             finally:
                 for rank in self._ranks:
                     rank.close()
-        return Ending(stopped_by(signal.SIGINT)) if self._interrupts else ending
+        return _INTERRUPTED if self._interrupts else ending
 
     def _start(self, rendezvous: str) -> None:
         launch, team, output = self._launch, self._team, self._output
@@ -73,7 +74,7 @@ class Job:
                 if ending.is_failure or waited > _GRACE or (done and ending.code != LOST_PEER):
                     return ending
             time.sleep(_TICK)
-        return Ending(stopped_by(signal.SIGINT))
+        return _INTERRUPTED
 
     def _silence(self) -> Ending | None:
         """NCCL waits ten minutes for a node that has vanished."""

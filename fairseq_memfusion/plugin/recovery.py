@@ -65,7 +65,8 @@ def recover(run: Path) -> list[str]:
             return []
     else:
         rivals = present
-    whole = [Saved.read(path) for path in sorted(present) if is_whole(path)]
+    damaged_too = {path for path in present - {last, best} if not is_whole(path)}
+    whole = [Saved.read(path) for path in sorted(present - {*damaged, *damaged_too})]
     if not whole:
         if present:
             raise InputError(f"every checkpoint in {run} is damaged: give another run folder")

@@ -10,6 +10,7 @@ import torch
 from fairseq import __version__, options
 
 from fairseq_memfusion.errors import InputError
+from fairseq_memfusion.plugin.compat.updates import update_size
 from fairseq_memfusion.plugin.task import MemfusionTranslationConfig, MemfusionTranslationTask
 
 FAIRSEQ_VERSION: str = __version__
@@ -53,13 +54,11 @@ class TrainingData:
         self.has_one_dictionary = self.task.source_dictionary == self.task.target_dictionary
 
     def updates_per_epoch(self, args: argparse.Namespace) -> int:
-        whole = [getattr(args, f"{unit}_per_update", 0) or None for unit in ("tokens", "sentences")]
-        tokens, sentences = whole if any(whole) else (args.max_tokens, args.batch_size)
+        whole = update_size(args)
         batches = self._dataset.batch_by_size(
             self._dataset.ordered_indices(),
-            max_tokens=tokens,
-            max_sentences=sentences,
+            **whole or {"max_tokens": args.max_tokens, "max_sentences": args.batch_size},
             required_batch_size_multiple=args.required_batch_size_multiple,
         )
-        devices = 1 if any(whole) else args.distributed_world_size
+        devices = 1 if whole else args.distributed_world_size
         return math.ceil(len(batches) / devices / args.update_freq[-1])

@@ -4,10 +4,9 @@ from functools import cached_property
 from pathlib import Path
 
 from fairseq_memfusion.errors import InputError
-from fairseq_memfusion.text.folder import REVERSE_LEAKS_FILE
 from fairseq_memfusion.text.languages import file_code
 from fairseq_memfusion.text.lines import read_lines
-from fairseq_memfusion.text.pipeline import TextPipeline
+from fairseq_memfusion.text.pipeline import REVERSE_LEAKS_FILE, TextPipeline
 
 
 class DataFolder:

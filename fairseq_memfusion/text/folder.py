@@ -14,7 +14,6 @@ from fairseq_memfusion.text.pipeline import SETTINGS_FILE, TextPipeline
 from fairseq_memfusion.text.report import REPORT_FILE
 from fairseq_memfusion.text.splits import SPLITS
 
-REVERSE_LEAKS_FILE = "reverse_leaks.txt"
 _STAGE = ".partial-"  # only a killed run leaves one behind
 _OURS = re.compile(
     r"pipeline\.json|report\.json|user_dict\.txt|(dict|codes)\.\w+\.txt|(.*/)?\.DS_Store"

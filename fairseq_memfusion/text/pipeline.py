@@ -28,6 +28,7 @@ from fairseq_memfusion.text.words import WordCutter
 FORMAT_VERSION = 2
 SETTINGS_FILE = "pipeline.json"
 USER_DICT_FILE = "user_dict.txt"
+REVERSE_LEAKS_FILE = "reverse_leaks.txt"
 
 
 class TextPipeline:

@@ -30,8 +30,7 @@ def prepare(
     sides = [Subwords(codes.get(c), settings.dictionaries.get(c, ())) for c in langs]
     is_joint = not (settings.separate_vocab or settings.dictionaries)
     _cut_pieces(train, sides[:1] * 2 if is_joint else sides)  # one cache for the words of both
-    train.drop("too_many_pieces", train.piece_counts().max(0) > MAX_PIECES)
-    _require_pairs(train)
+    _limit(train, train.piece_counts(), MAX_PIECES, "pieces", may_drop=True)
 
     pipeline = TextPipeline(
         *langs,
@@ -57,13 +56,8 @@ def _choose_pairs(corpora: Mapping[str, Corpus], settings: Settings) -> dict[str
     train, *given = splits.values()
     for split in splits.values():
         characters = np.array([list(map(len, side)) for side in split.texts])
-        _limit(
-            split,
-            characters,
-            _MOST_CHARACTERS,
-            "characters",
-            split is train or settings.cut_held_out,
-        )
+        may_drop = split is train or settings.cut_held_out
+        _limit(split, characters, _MOST_CHARACTERS, "characters", may_drop)
     clean(train, settings)
     train.drop("in_held_out", leaks(train, given, 0, settings))
     _require_pairs(train)

@@ -65,9 +65,8 @@ def dropped_lines(splits: Mapping[str, Split]) -> Iterator[str]:
             entry = {"split": name, "file": pair.file, "line": pair.line, "reason": reason}
             entry |= {"source": pair.source, "target": pair.target}
             text = json.dumps(entry, ensure_ascii=False)
-            yield (
-                text if text.isprintable() else json.dumps(entry)
-            )  # U+2028 ends some readers' lines
+            # Escaped where need be: U+2028 ends a line for some readers.
+            yield text if text.isprintable() else json.dumps(entry)
 
 
 def summary(report: Mapping[str, Any]) -> Iterator[str]:

@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 from fairseq.data import data_utils, iterators
 from fairseq.tasks import FairseqTask
-from fairseq.trainer import Trainer
 
 from fairseq_memfusion.plugin.compat.wrapping import around
 
@@ -13,24 +12,22 @@ from fairseq_memfusion.plugin.compat.wrapping import around
 def _keep_the_last_batch() -> None:
     """fairseq's 2024 code drops the last batch unless its size is a multiple of
     --required-batch-size-multiple. The longest sentences go untrained and unscored, unnoticed."""
-    batch_by_size = data_utils.batch_by_size
 
-    def with_last_batch(indices: Any, *args: Any, **kwargs: Any) -> list[Any]:
+    @around(data_utils, "batch_by_size")
+    def _(batch_by_size: Any, indices: Any, *args: Any, **kwargs: Any) -> list[Any]:
         if not isinstance(indices, np.ndarray):
             indices = np.fromiter(indices, dtype=np.int64)
         batches = batch_by_size(indices, *args, **kwargs)
         rest = indices[sum(map(len, batches)) :]
         return [*batches, rest] if len(rest) else batches
 
-    data_utils.batch_by_size = with_last_batch
-
 
 def _resume_with_the_same_batches() -> None:
     """fairseq's 2024 code forms its batches once, seeded by the epoch that the process starts in.
     A resumed run would get other batches, and so skip and repeat sentences in that epoch."""
-    get_batch_iterator = FairseqTask.get_batch_iterator
 
-    def as_in_the_first_epoch(task: Any, dataset: Any, *args: Any, **kwargs: Any) -> Any:
+    @around(FairseqTask, "get_batch_iterator")
+    def _(get_batch_iterator: Any, task: Any, dataset: Any, *args: Any, **kwargs: Any) -> Any:
         rebuilt = kwargs.get("disable_iterator_cache") or kwargs.get("update_epoch_batch_itr")
         epoch, formed_once = kwargs.get("epoch", 1), task.can_reuse_epoch_itr(dataset)
         if epoch <= 1 or rebuilt or not formed_once or dataset in task.dataset_to_epoch_iter:
@@ -38,8 +35,6 @@ def _resume_with_the_same_batches() -> None:
         iterator = get_batch_iterator(task, dataset, *args, **kwargs | {"epoch": 1})
         iterator.epoch = epoch
         return iterator
-
-    FairseqTask.get_batch_iterator = as_in_the_first_epoch
 
 
 def _resume_as_far_into_the_epoch() -> None:
@@ -57,18 +52,7 @@ def _resume_as_far_into_the_epoch() -> None:
         load_state_dict(batches, state | {"iterations_in_epoch": min(done, count - 1)})
 
 
-def _count_every_step_of_an_update() -> None:
-    """fairseq fills a rank's last update of an epoch with an empty batch, and then counts none of
-    that rank's tokens."""
-
-    @around(Trainer, "train_step")
-    def _(train_step: Any, trainer: Any, samples: list[Any], *args: Any, **kwargs: Any) -> Any:
-        real = [sample for sample in samples if sample]
-        return train_step(trainer, real or samples[:1], *args, **kwargs)
-
-
 def apply_patches() -> None:
     _keep_the_last_batch()
     _resume_with_the_same_batches()
     _resume_as_far_into_the_epoch()
-    _count_every_step_of_an_update()

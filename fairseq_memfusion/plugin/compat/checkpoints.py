@@ -12,6 +12,7 @@ from fairseq.trainer import Trainer
 
 from fairseq_memfusion.errors import InputError, TrainingError
 from fairseq_memfusion.files import replacing
+from fairseq_memfusion.plugin.compat.distributed import wait_for_all_ranks
 from fairseq_memfusion.plugin.compat.wrapping import around
 from fairseq_memfusion.plugin.identity import identity_of, require_identity
 from fairseq_memfusion.plugin.recovery import copy_atomically, recover
@@ -66,8 +67,7 @@ def take_folder(cfg: Any, trainer: Any) -> None:
         uses_last = cfg.restore_file == LAST_CHECKPOINT and not cfg.no_last_checkpoints
         for note in recover(Path(cfg.save_dir)) if uses_last and not cfg.checkpoint_suffix else ():
             logger.warning(note)
-    if trainer.data_parallel_world_size > 1:
-        torch.distributed.barrier(trainer.data_parallel_process_group)
+    wait_for_all_ranks(trainer)
 
 
 def keep_identity(trainer: Any, resumed: dict[str, Any]) -> None:

@@ -17,6 +17,11 @@ from fairseq_memfusion.plugin.compat.wrapping import around
 from fairseq_memfusion.runs.exits import LOST_PEER
 
 
+def wait_for_all_ranks(trainer: Any) -> None:
+    if trainer.data_parallel_world_size > 1:
+        dist.barrier(trainer.data_parallel_process_group)
+
+
 def _let_ddp_take_a_cpu_model() -> None:
     """fairseq names a GPU to torch's DDP whatever the device. CPU ranks now run the GPUs' code."""
     stock = distributed_fairseq_model.DistributedDataParallel

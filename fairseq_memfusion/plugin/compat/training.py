@@ -8,11 +8,11 @@ import logging
 import sys
 from typing import Any
 
-import torch
 from fairseq import checkpoint_utils
 
 from fairseq_memfusion.plugin.compat.budget import Budget
 from fairseq_memfusion.plugin.compat.checkpoints import keep_identity, take_folder
+from fairseq_memfusion.plugin.compat.distributed import wait_for_all_ranks
 from fairseq_memfusion.plugin.compat.divergence import Health
 from fairseq_memfusion.plugin.compat.patience import keep_patience
 from fairseq_memfusion.plugin.compat.signals import StopRequest, shield_data_loaders
@@ -72,7 +72,7 @@ class Supervision:
         elif end_of_epoch or not self._health.skipped:  # or one update is validated twice
             scores, finished = validate_and_save(*args)
         if finished or (end_of_epoch and self._is_at_the_end()):
-            self._wait_for_the_save()
+            wait_for_all_ranks(trainer)  # the first to leave ends the job, and rank 0 is saving
             self._stop.close()
             return scores, finished
         number = self._stop.agreed()
@@ -80,15 +80,10 @@ class Supervision:
         if is_due and not self._health.exploded:
             self._save(scores[0])
         if number:
-            self._wait_for_the_save()
+            wait_for_all_ranks(trainer)
             logger.info("stopping at update %s, on a signal", f"{trainer.get_num_updates():,}")
             sys.exit(stopped_by(number))
         return scores, False
-
-    def _wait_for_the_save(self) -> None:
-        """The first rank to leave ends the job, and only rank 0 writes."""
-        if self._trainer.data_parallel_world_size > 1:
-            torch.distributed.barrier(self._trainer.data_parallel_process_group)
 
 
 def _training_loop() -> Any:

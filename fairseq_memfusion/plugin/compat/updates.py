@@ -44,11 +44,11 @@ def in_steps(
     return parts
 
 
-def _update_size(task: Any) -> dict[str, int | None]:
-    """As options of a batch iterator. Empty unless the task was given one."""
-    cfg = getattr(task, "cfg", None)
+def update_size(settings: Any) -> dict[str, int | None]:
+    """From a task's settings or flags, as options for batching. Empty unless they give one."""
     sizes = {
-        f"max_{u}": getattr(cfg, f"{u}_per_update", 0) or None for u in ("tokens", "sentences")
+        f"max_{unit}": getattr(settings, f"{unit}_per_update", 0) or None
+        for unit in ("tokens", "sentences")
     }
     return sizes if any(sizes.values()) else {}
 
@@ -65,7 +65,7 @@ def _whole_updates(
 def apply_patches() -> None:
     @around(Trainer, "get_train_iterator")
     def _(get_train_iterator: Any, trainer: Any, *args: Any, **kwargs: Any) -> Any:
-        if not (size := _update_size(trainer.task)):
+        if not (size := update_size(trainer.cfg.task)):
             return get_train_iterator(trainer, *args, **kwargs)
         around(trainer.task, "get_batch_iterator")(partial(_whole_updates, size))
         try:
@@ -75,9 +75,14 @@ def apply_patches() -> None:
 
     @around(Trainer, "train_step")
     def _(train_step: Any, trainer: Any, samples: list[Any], *args: Any, **kwargs: Any) -> Any:
-        if _update_size(trainer.task):
+        # fairseq fills a rank's last update of an epoch with an empty batch, and would then count
+        # none of that rank's tokens.
+        steps = [sample for sample in samples if sample]
+        if update_size(trainer.cfg.task):
             pad, limits = trainer.task.target_dictionary.pad(), trainer.cfg.dataset
-            cut = (in_steps(s, pad, limits.max_tokens, limits.batch_size) for s in samples if s)
-            if not (samples := [part for parts in cut for part in parts] or [{}])[0]:
+            steps = [
+                p for s in steps for p in in_steps(s, pad, limits.max_tokens, limits.batch_size)
+            ]
+            if not steps:
                 trainer.reset_dummy_batch(in_steps(trainer._dummy_batch, pad, None, 1)[0])
-        return train_step(trainer, samples, *args, **kwargs)
+        return train_step(trainer, steps or samples[:1], *args, **kwargs)

@@ -26,19 +26,7 @@ def stem_and_ending(path: Path) -> tuple[Path, str]:
 def read_aligned(files: tuple[Source, Source], context: Context) -> Part:
     if files[0].path == files[1].path:
         raise InputError(f"{files[0].name}: given twice; give one table, or one file for each side")
-    (total, filled), (other_total, other_filled) = map(_count, files)
-    if filled != other_filled and (
-        total != other_total or not _in_step(files, filled, other_filled)
-    ):
-        counts = (filled, other_filled) if total == other_total else (total, other_total)
-        but = ", without blank ones at the end (remove a last pair with an empty side)" * (
-            total == other_total
-        )
-        raise InputError(
-            f"{files[0].name} has {counts[0]:,} lines but {files[1].name} has {counts[1]:,}{but}: "
-            "they are not aligned"
-        )
-    if not (count := max(filled, other_filled)):
+    if not (count := _count_pairs(files)):
         raise InputError(f"{files[0].name}: no sentence pairs in it")
     rows = islice(zip(files[0].lines(), files[1].lines(), strict=False), count)
     head = list(islice(rows, HEAD))
@@ -67,7 +55,26 @@ def read_aligned(files: tuple[Source, Source], context: Context) -> Part:
     return part
 
 
-def _in_step(files: tuple[Source, Source], *filled: int) -> bool:
+def _count_pairs(files: tuple[Source, Source]) -> int:
+    totals, filled = zip(*map(_count, files), strict=True)
+
+    def unaligned(counts: Sequence[int], how: str = "") -> InputError:
+        return InputError(
+            f"{files[0].name} has {counts[0]:,} lines but {files[1].name} has {counts[1]:,}{how}: "
+            "they are not aligned"
+        )
+
+    if filled[0] == filled[1]:
+        return filled[0]
+    if totals[0] != totals[1]:
+        raise unaligned(totals)
+    if not _in_step(files, filled):
+        how = ", without blank ones at the end (remove a last pair with an empty side)"
+        raise unaligned(filled, how)
+    return max(filled)
+
+
+def _in_step(files: tuple[Source, Source], filled: Sequence[int]) -> bool:
     """A blank line that ends one file is an empty side, or hides a missing line. True if the
     lengths of the last sentences clearly show the first."""
 

@@ -112,7 +112,7 @@ class Source:
             position += len(data)
 
     def lines(self) -> Iterator[str]:
-        """Only LF or CRLF ends a line: splitting at a lone CR or U+2028 would misalign a corpus."""
+        """A lone CR or U+2028 among LF lines is text: splitting there would misalign a corpus."""
         return chain.from_iterable(self.batches())
 
     def batches(self) -> Iterator[list[str]]:
