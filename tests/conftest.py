@@ -1,3 +1,4 @@
+import gzip
 from pathlib import Path
 
 import pytest
@@ -58,3 +59,15 @@ def begin(tmp_path, monkeypatch):
         return work / "data"
 
     return begin
+
+
+@pytest.fixture
+def write(tmp_path):
+    def write(name, content):
+        data = content.encode() if isinstance(content, str) else content
+        (tmp_path / name).write_bytes(
+            gzip.compress(data, 6) if name[-3:].lower() == ".gz" else data
+        )
+        return tmp_path / name
+
+    return write

@@ -4,6 +4,7 @@ import json
 import random
 
 import pytest
+from corpus_files import texts
 
 from fairseq_memfusion.errors import InputError
 from fairseq_memfusion.text.readers import Reading, read_splits
@@ -35,10 +36,6 @@ def table(rows, separator="\t"):
 
 def side(index, rows=ROWS):
     return table([row[index]] for row in rows)
-
-
-def texts(corpus):
-    return [pair[:2] for pair in corpus.pairs]
 
 
 def test_a_blank_last_line_does_not_hide_a_missing_one(read):
