@@ -114,11 +114,11 @@ def test_overwrite_replaces_only_a_data_folder(made, tmp_path):
     (out / "user_dict.txt").write_text("stale")
     (out / "raw" / "notes.txt").write_text("mine")
     with pytest.raises(InputError, match=r"notes\.txt"):
-        folder.publish(new, out, overwrite=True)
+        folder.DATA.publish(new, out, overwrite=True)
     with pytest.raises(InputError, match="not made by"):
-        folder.publish(new, out / "raw", overwrite=True)
+        folder.DATA.publish(new, out / "raw", overwrite=True)
     (out / "raw" / "notes.txt").unlink()
-    folder.publish(new, out, overwrite=True)
+    folder.DATA.publish(new, out, overwrite=True)
     assert {p.name for p in out.iterdir()} == {p.name for p in made[2].iterdir()}
 
 

@@ -259,7 +259,7 @@ def test_a_folder_is_up_to_date_only_with_the_same_whole_analysis(spacy_model, t
     data, out = begin(tmp_path, flags), tmp_path / "out"
     for name in folder.missing_files(data):
         (data / name).touch()
-    folder.publish(data, out, overwrite=False)
+    folder.DATA.publish(data, out, overwrite=False)
     assert not begin(tmp_path, flags).exists()
 
     def is_refused(flags):
@@ -270,5 +270,5 @@ def test_a_folder_is_up_to_date_only_with_the_same_whole_analysis(spacy_model, t
     is_refused(conllu_flag(tmp_path, spacy_model[0], columns=lambda t: ("_", t.tag_, "_")))
     (out / "analysis.valid.sizes.npy").unlink()
     is_refused(conllu_flag(tmp_path, spacy_model[0]))
-    folder.publish(begin(tmp_path, "--src en --tgt zh --overwrite"), out, overwrite=True)
+    folder.DATA.publish(begin(tmp_path, "--src en --tgt zh --overwrite"), out, overwrite=True)
     assert not list(out.glob("analysis*"))

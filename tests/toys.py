@@ -8,8 +8,8 @@ from fairseq.data import Dictionary, LanguagePairDataset
 from fairseq.dataclass.utils import convert_namespace_to_omegaconf
 from fairseq.tasks.translation import TranslationConfig, TranslationTask
 
+from fairseq_memfusion.annotator import as_grids
 from fairseq_memfusion.models.presets import ARCHITECTURES
-from fairseq_memfusion.plugin.annotator import as_grids
 
 PAD, EOS, FIRST_WORD = 1, 2, 4
 SMALL = [

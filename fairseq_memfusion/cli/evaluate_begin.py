@@ -12,7 +12,7 @@ from fairseq_memfusion.runs.data import DataFolder
 from fairseq_memfusion.runs.flags import Flags, as_arguments, names
 from fairseq_memfusion.runs.recipes import RECIPES, SEARCH
 from fairseq_memfusion.runs.record import RunRecord
-from fairseq_memfusion.runs.request import BEST_CHECKPOINT, LAST_CHECKPOINT
+from fairseq_memfusion.runs.request import best_checkpoint
 
 # Each would hide, move or garble the lines that are scored, or copy the reference into them.
 _REFUSED = (
@@ -46,14 +46,6 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-def _best_checkpoint(run: Path) -> str:
-    best, last = run / BEST_CHECKPOINT, run / LAST_CHECKPOINT
-    if not best.exists() and last.exists():
-        print(f"{run} has no best checkpoint, so its last is scored")
-        return str(last)
-    return str(best)
-
-
 def main(argv: list[str]) -> None:
     args, user_flags = _parser().parse_known_args(argv[1:])
     if refused := names(user_flags).intersection(_REFUSED):
@@ -64,7 +56,7 @@ def main(argv: list[str]) -> None:
     data = DataFolder(args.data or Path(record.data))
     source, target = data.direction(record.source_lang, record.target_lang)
     references = data.raw_path(args.split, str(target))
-    checkpoints = args.path or ":".join(map(_best_checkpoint, [args.run, *args.ensemble]))
+    checkpoints = args.path or ":".join(str(best_checkpoint(r)) for r in [args.run, *args.ensemble])
     for checkpoint in checkpoints.split(":"):
         if not Path(checkpoint).is_file():
             raise InputError(f"{checkpoint}: no such checkpoint")

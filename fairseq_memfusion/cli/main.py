@@ -10,8 +10,10 @@ from fairseq_memfusion.processes import die_with_parent
 
 COMMANDS = {
     "demo": "prepare, train, score and translate a synthetic sample",
+    "export": "write a run's model as one portable folder",
     "list": "show the architectures and recipes",
     "score": "BLEU and chrF of a translation",
+    "translate": "translate text with such a folder",
     "user-dir": "print the path to give fairseq's --user-dir",
 }
 # The parts of preprocess.sh, train.sh and evaluate.sh that are written in Python.
@@ -28,7 +30,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         prog="memfusion",
         usage="memfusion COMMAND [options]",
-        description="\n".join(f"  {name:10}{summary}" for name, summary in COMMANDS.items()),
+        description="\n".join(f"  {name:11}{summary}" for name, summary in COMMANDS.items()),
         epilog="To train on your own text: memfusion-preprocess, memfusion-train and "
         "memfusion-evaluate.",
         formatter_class=argparse.RawDescriptionHelpFormatter,

@@ -67,7 +67,7 @@ def _begin(argv: list[str]) -> None:
         but = ", but was made with no cleaning or leak check: --overwrite makes it anew" * is_old
         print(f"{args.out} is up to date{but}")
         return
-    folder.require_writable(args.out, args.overwrite)
+    folder.DATA.require_writable(args.out, args.overwrite)
     _warn(corpora["train"], settings)
 
     pipeline, splits = prepare(corpora, settings)

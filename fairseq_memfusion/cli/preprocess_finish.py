@@ -17,5 +17,5 @@ def main(argv: list[str]) -> None:
     if missing := folder.missing_files(data):
         raise InputError(f"fairseq-preprocess did not write {missing[0]}")
     (data / "preprocess.log").unlink(missing_ok=True)  # it names only temporary files
-    folder.publish(data, Path(plan["out"]), plan["overwrite"])
+    folder.DATA.publish(data, Path(plan["out"]), plan["overwrite"])
     print(f"wrote {plan['out']}")

@@ -28,13 +28,12 @@ class AdditiveAttention(nn.Module):
 
     def forward(self, state: Tensor, keys: Keys) -> tuple[Tensor, Tensor]:
         """[hypotheses, dim] -> c [hypotheses, memory_dim], a [hypotheses, source length]."""
-        query = self.query(state).unflatten(0, (len(keys.key), -1, 1))
+        query = self.query(state).view(keys.key.size(0), -1, 1, keys.key.size(3))
         hidden = (keys.key + query).tanh_()  # [sentences, beams, source length, dim]
         weights = self._weights(hidden @ self.score, state, keys)
         return torch.bmm(weights, keys.value).flatten(0, 1), weights.flatten(0, 1)
 
     def _weights(self, scores: Tensor, state: Tensor, keys: Keys) -> Tensor:
-        assert keys.visible is not None
         return masked_softmax(scores, keys.visible)
 
 
@@ -72,7 +71,7 @@ class SyntaxAttention(AdditiveAttention):
         )
 
     def _weights(self, scores: Tensor, state: Tensor, keys: Keys) -> Tensor:
-        assert isinstance(keys, TreeKeys) and keys.visible is not None
+        assert isinstance(keys, TreeKeys)
         share = (self.place(state).tanh_() @ self.place_score).float().sigmoid()
         place = (keys.last - keys.first) * share.view(*scores.shape[:2], 1)
         # A NaN, after an overflow in fp16, must not become an index.

@@ -1,68 +1,66 @@
 """Multi-head attention. One code path serves a whole sentence and a single decoding step."""
 
 import math
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 import torch
 from torch import Tensor, nn
 
-from fairseq_memfusion.layers.dot_product import attend, masked_softmax
+from fairseq_memfusion.layers.dot_product import attend, join_heads, masked_softmax, split_heads
 from fairseq_memfusion.layers.layout import Layout
 from fairseq_memfusion.layers.linear import Linear
+from fairseq_memfusion.layers.nested import map_tensors
 
 
 @dataclass(frozen=True)
 class Keys:
     """Projected keys and values, and which of them may be attended to."""
 
-    key: Tensor  # [batch, heads, length, head_dim]
+    key: Tensor  # [batch, length, heads head_dim]
     value: Tensor
-    visible: Tensor | None = None  # [batch, 1, 1 or queries, length]; None is all of them
-
-    def select(self, index: Tensor) -> "Keys":
-        parts = {name: x.index_select(0, index) for name, x in vars(self).items() if x is not None}
-        return replace(self, **parts)
-
-
-@dataclass
-class Beams:
-    """Source keys are kept once for each sentence, and shared by its consecutive hypotheses."""
-
-    sentences: int
-    width: int = 1
-
-    def reorder(self, order: Tensor) -> Tensor | None:
-        """The rows of the source keys that the reordered hypotheses need. None is no change."""
-        wanted = order // self.width
-        kept, runs = wanted.unique_consecutive(return_counts=True)
-        if runs.min() != runs.max():
-            kept = wanted
-        present = torch.arange(self.sentences, device=order.device)
-        self.sentences, self.width = len(kept), len(order) // len(kept)
-        return None if torch.equal(kept, present) else kept
+    visible: Tensor  # [batch, 1, 1 or queries, length]
 
 
 @dataclass
 class History:
     """What the target positions of one pass can look back on.
 
-    For a whole target that is a causal mask. In step-by-step decoding it is the keys of the
-    earlier steps, one entry for each attention that asks.
+    For a whole target that is a causal mask. In step-by-step decoding, a sentence's hypotheses
+    take the place of its positions. They share one list of the keys of all earlier steps, and each
+    sees only those of its own ancestors. So a search reorders the mask, and never the keys.
     """
 
-    visible: Tensor | None = None
-    earlier: dict[nn.Module, Keys] = field(default_factory=dict)
+    visible: Tensor  # [batch, 1, queries, keys]
+    earlier: dict[nn.Module, tuple[Tensor, Tensor]] = field(default_factory=dict)
 
-    def extend(self, owner: nn.Module, keys: Keys) -> Keys:
-        if self.visible is not None:
-            return Keys(keys.key, keys.value, self.visible)
+    def extend(self, owner: nn.Module, key: Tensor, value: Tensor) -> Keys:
         if (old := self.earlier.get(owner)) is not None:
-            keys = Keys(torch.cat([old.key, keys.key], 2), torch.cat([old.value, keys.value], 2))
-        self.earlier[owner] = keys
-        return keys
+            key, value = torch.cat([old[0], key], 1), torch.cat([old[1], value], 1)
+        self.earlier[owner] = key, value
+        return Keys(key, value, self.visible)
 
-    def reorder(self, order: Tensor) -> None:
-        self.earlier = {owner: keys.select(order) for owner, keys in self.earlier.items()}
+    def follow(self, parents: Tensor) -> None:
+        """See `State.follow`."""
+        self.visible = _gathered(self.visible, 2, parents[:, None, :, None])
+
+    def grow(self) -> None:
+        """Before a step: each hypothesis will also see the key that it adds."""
+        places = torch.arange(self.visible.size(2), device=self.visible.device)
+        own = (places[:, None] == places).expand(self.visible.size(0), 1, -1, -1)
+        self.visible = torch.cat([self.visible, own], 3)
+
+    def keep(self, sentences: Tensor) -> None:
+        """See `State.keep`. Beams soon agree on their start, so most old keys can go."""
+        visible = self.visible[sentences]
+        seen = visible[:, 0].long().sum(1).clamp(max=1)
+        places = seen.argsort(dim=1, descending=True, stable=True)[:, : seen.sum(1).max()]
+        cells = places + sentences[:, None] * seen.size(1)
+        self.visible = _gathered(visible, 3, places[:, None, None])
+        self.earlier = map_tensors(lambda _, x: x.flatten(0, 1)[cells], self.earlier)
+
+
+def _gathered(x: Tensor, axis: int, index: Tensor) -> Tensor:
+    return x.gather(axis, index.expand(*x.shape[:axis], index.size(axis), *x.shape[axis + 1 :]))
 
 
 class _Attention(nn.Module):
@@ -74,20 +72,17 @@ class _Attention(nn.Module):
         self.heads, self.head_dim, self.dropout = heads, self.width // heads, dropout
         self.out = Linear(self.width, dim)
 
-    def _split(self, rows: Tensor, layout: Layout) -> list[Tensor]:
-        """[rows, n dim] -> n of [batch, heads, length, head_dim]."""
-        if rows.size(1) == self.width:
-            parts = [layout.unpack(rows, self.heads, self.head_dim)]
-        else:
-            parts = list(layout.unpack(rows, -1, self.heads, self.head_dim).unbind(2))
-        return [part.transpose(1, 2) for part in parts]
+    def _split(self, rows: Tensor, layout: Layout, count: int) -> tuple[Tensor, ...]:
+        """[rows, count width] -> `count` of [batch, length, width]."""
+        return layout.unpack(rows, -1).split_with_sizes([self.width] * count, 2)
 
     def _attend(self, query: Tensor, keys: Keys, layout: Layout) -> Tensor:
         dropout = self.dropout if self.training else 0.0
-        return self._join(attend(query, keys.key, keys.value, keys.visible, dropout), layout)
+        read = attend(query, keys.key, keys.value, keys.visible, self.heads, dropout)
+        return self._join(read, layout)
 
     def _join(self, read: Tensor, layout: Layout) -> Tensor:
-        return self.out(layout.pack_cells(read.transpose(1, 2).reshape(-1, self.width)))
+        return self.out(layout.pack_cells(read.reshape(-1, self.width)))
 
 
 def _widened(x: Tensor) -> Tensor:
@@ -109,10 +104,10 @@ class SelfAttention(_Attention):
 
     def forward(self, x: Tensor, layout: Layout, history: History | None = None) -> Tensor:
         """[rows, dim] -> [rows, dim]. With a history, no position sees a later one."""
-        query, key, value = self._split(self.query_key_value(x), layout)
+        query, key, value = self._split(self.query_key_value(x), layout, 3)
         if history is None:
             return self._attend(query, Keys(key, value, layout.visible()), layout)
-        return self._attend(query, history.extend(self, Keys(key, value)), layout)
+        return self._attend(query, history.extend(self, key, value), layout)
 
 
 class RelativeSelfAttention(SelfAttention):
@@ -128,7 +123,7 @@ class RelativeSelfAttention(SelfAttention):
         self.relative_values = nn.Embedding(2 * reach + 1, self.head_dim)
 
     def _attend(self, query: Tensor, keys: Keys, layout: Layout) -> Tensor:
-        assert keys.visible is not None
+        query, key, value = (split_heads(x, self.heads) for x in (query, keys.key, keys.value))
         places = torch.arange(query.size(2), device=query.device)
         distance = (places - places[:, None]).clamp_(-self.reach, self.reach) + self.reach
         distance = distance.expand(*query.shape[:2], -1, -1)  # [batch, heads, i, j]
@@ -136,11 +131,12 @@ class RelativeSelfAttention(SelfAttention):
         by_distance = query @ self.relative_keys.weight.T
         if not query.is_cpu:  # a GPU's scatter would round its sum after every term
             by_distance = _widened(by_distance)
-        scores = query @ keys.key.mT + by_distance.gather(3, distance)
+        scores = query @ key.mT + by_distance.gather(3, distance)
         weights = masked_softmax(scores, keys.visible)
         shares = torch.zeros_like(by_distance).scatter_add_(3, distance, weights)
         weights, shares = weights.to(query.dtype), shares.to(query.dtype)
-        return self._join(weights @ keys.value + shares @ self.relative_values.weight, layout)
+        read = weights @ value + shares @ self.relative_values.weight
+        return self._join(join_heads(read), layout)
 
 
 class CrossAttention(_Attention):
@@ -152,25 +148,18 @@ class CrossAttention(_Attention):
         self.key_value = _projections(memory_dim, self.width, 2)
 
     def keys(self, memory: Tensor, layout: Layout) -> Keys:
-        key, value = self._split(self.key_value(memory), layout)
+        key, value = self._split(self.key_value(memory), layout, 2)
         return Keys(key, value, layout.visible())
 
     def forward(self, x: Tensor, layout: Layout, keys: Keys) -> Tensor:
         """[rows, dim] -> [rows, dim]."""
-        return self._attend(self._queries(x, layout, keys), keys, layout)
+        return self._attend(layout.unpack(self.query(x), -1), keys, layout)
 
     def weights(self, x: Tensor, layout: Layout, keys: Keys) -> Tensor:
         """[batch, length, memory length]: the attention of `forward`, averaged over heads."""
-        query, key = _widened(self._queries(x, layout, keys)), _widened(keys.key)
+        query, key = (
+            split_heads(_widened(part), self.heads)
+            for part in (layout.unpack(self.query(x)), keys.key)
+        )
         scores = query @ key.mT / math.sqrt(self.head_dim)
-        if keys.visible is not None:
-            scores = scores.masked_fill(~keys.visible, -math.inf)
-        return scores.float().softmax(-1).mean(1).reshape(*layout.mask.shape, -1)
-
-    def _queries(self, x: Tensor, layout: Layout, keys: Keys) -> Tensor:
-        # The beams of a sentence share one set of keys, and ask as if they were its positions.
-        (query,) = self._split(self.query(x), layout)
-        if len(query) == len(keys.key):
-            return query
-        by_sentence = query.transpose(1, 2).reshape(len(keys.key), -1, self.heads, self.head_dim)
-        return by_sentence.transpose(1, 2)
+        return masked_softmax(scores.float(), keys.visible).mean(1)

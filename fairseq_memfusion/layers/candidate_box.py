@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from fairseq_memfusion.layers.cpu import has_native_bfloat16
+from fairseq_memfusion.layers.cpu import runs_on_cpu
 from fairseq_memfusion.layers.linear import Linear, linear
 
 _BLOCK = 64  # words
@@ -20,7 +20,8 @@ def best_columns(scores: Tensor, count: int) -> tuple[Tensor, Tensor]:
     The best columns lie in the blocks with the best maxima, and a maximum is cheap. In the odds,
     each other block counts as its maximum alone.
     """
-    blocks, device = scores.size(1) // _BLOCK, scores.device
+    columns, device = int(scores.size(1)), scores.device
+    blocks = columns // _BLOCK
     if blocks <= count:
         best = scores.softmax(1, torch.float32).topk(count, sorted=False)
         return best.indices, -best.values.sum(1, keepdim=True).logit(1e-6)
@@ -29,7 +30,7 @@ def best_columns(scores: Tensor, count: int) -> tuple[Tensor, Tensor]:
     maxima = scores[:, :whole].unflatten(1, (_BLOCK, blocks)).amax(1)
     best_blocks = maxima.topk(count, sorted=False).indices
     members = best_blocks[:, :, None] + torch.arange(0, whole, blocks, device=device)
-    rest = torch.arange(whole, scores.size(1), device=device).expand(len(scores), -1)
+    rest = torch.arange(whole, columns, device=device).expand(scores.size(0), -1)
     near = torch.cat([members.flatten(1), rest], 1)
     seen = torch.cat([scores.gather(1, near), maxima.scatter_(1, best_blocks, -math.inf)], 1)
     best = seen.softmax(1, torch.float32)[:, : near.size(1)].topk(count, sorted=False)
@@ -50,16 +51,12 @@ class CandidateBox(nn.Module):
         """The last word's embedding and the decoder's state -> [rows, rank]."""
         return self.narrow(torch.cat([previous.to(state.dtype), state], 1).detach())
 
-    def quick_table(self) -> Tensor:
-        """B, in half the bytes where that is faster. Only the proposals depend on it."""
-        table = self.table.weight
-        return table.bfloat16() if table.is_cpu and has_native_bfloat16() else table
-
-    def propose(self, previous: Tensor, state: Tensor, table: Tensor) -> tuple[Tensor, Tensor]:
-        """The `best_columns` of the scores. `table` is the `quick_table`."""
-        queries = self(previous, state).to(table.dtype)
-        rows = max(1, _CPU_CHUNK_SCORES // len(table)) if state.is_cpu else len(state)
-        chunks = (best_columns(linear(q, table), self.words) for q in queries.split(rows))
+    def propose(self, previous: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
+        """The `best_columns` of the scores."""
+        queries, table = self(previous, state), self.table.weight
+        rows = max(1, _CPU_CHUNK_SCORES // self.table.num_embeddings)
+        parts = queries.split(rows) if runs_on_cpu(queries) else [queries]
+        chunks = (best_columns(linear(part, table), self.words) for part in parts)
         words, odds = zip(*chunks, strict=True)
         return torch.cat(words), torch.cat(odds)
 

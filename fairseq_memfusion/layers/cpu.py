@@ -18,6 +18,11 @@ def _avx512_features() -> dict[str, Any]:
     return {}
 
 
+def runs_on_cpu(x: torch.Tensor) -> bool:
+    """Whether the shortcuts for a CPU apply. They depend on the data, so no trace may take one."""
+    return x.is_cpu and not torch.jit.is_tracing()
+
+
 def has_native_bfloat16() -> bool:
     """Without these instructions bfloat16 is emulated, and far slower than float32."""
     return bool(_avx512_features().get("avx512_bf16"))

@@ -10,6 +10,7 @@ from torch import Tensor
 _VECTOR_WIDTH = 16  # torch's CPU softmax drops to scalar code on rows shorter than this
 _KEPT_KEYS = 48  # the weights over more keys than this are worked out again rather than kept
 _MASK_ALIGNMENT = 16  # a GPU's fused kernel copies a mask whose rows start elsewhere
+NEWER_ONNX = "newer"  # marks a standard operator that is newer than torch's tracing exporter
 
 
 def _by_head(x: Tensor) -> Tensor:
@@ -81,12 +82,49 @@ def _additive(visible: Tensor, dtype: torch.dtype) -> Tensor:
     return made[dtype]
 
 
-def attend(
-    query: Tensor, key: Tensor, value: Tensor, visible: Tensor | None, dropout: float
+def split_heads(x: Tensor, heads: int) -> Tensor:
+    """[batch, length, heads head_dim] -> [batch, heads, length, head_dim]."""
+    return x.view(x.size(0), x.size(1), heads, -1).transpose(1, 2)
+
+
+def join_heads(x: Tensor) -> Tensor:
+    return x.transpose(1, 2).flatten(2)
+
+
+def _attend(
+    query: Tensor, key: Tensor, value: Tensor, visible: Tensor, heads: int, dropout: float
 ) -> Tensor:
-    """All are [batch, heads, length, head_dim]; `visible` is [batch, 1, 1 or queries, keys]."""
-    if query.is_cpu and query.requires_grad and visible is not None and not dropout:
-        return _SentenceAttention.apply(query, key, value, visible)
-    if not query.is_cpu and visible is not None:
-        visible = _additive(visible, query.dtype)
-    return F.scaled_dot_product_attention(query, key, value, visible, dropout)
+    query, key, value = (split_heads(x, heads) for x in (query, key, value))
+    if query.is_cpu and query.requires_grad and not dropout:
+        return join_heads(_SentenceAttention.apply(query, key, value, visible))
+    mask = visible if query.is_cpu else _additive(visible, query.dtype)
+    return join_heads(F.scaled_dot_product_attention(query, key, value, mask, dropout))
+
+
+class _TracedAttention(torch.autograd.Function):
+    """In a graph it is ONNX's own operator, which reads the heads where they lie."""
+
+    @staticmethod
+    def forward(ctx: Any, *inputs: Any) -> Tensor:
+        query, key, value, mask, heads = inputs
+        return _attend(query, key, value, mask, heads, 0.0)
+
+    @staticmethod
+    def symbolic(graph: Any, *inputs: Any) -> Any:
+        *tensors, heads = inputs
+        read = graph.op(
+            f"{NEWER_ONNX}::Attention", *tensors, q_num_heads_i=heads, kv_num_heads_i=heads
+        )
+        return read.setType(tensors[0].type().with_sizes([None] * 3))
+
+
+def attend(
+    query: Tensor, key: Tensor, value: Tensor, visible: Tensor, heads: int, dropout: float
+) -> Tensor:
+    """All are [batch, length, heads head_dim]; `visible` is [batch, 1, 1 or queries, keys]."""
+    if not torch.jit.is_tracing():
+        return _attend(query, key, value, visible, heads, dropout)
+    if "traced" not in vars(visible):  # once for all layers, with a row for each query
+        mask = torch.where(visible, 0.0, -math.inf)
+        vars(visible)["traced"] = mask + mask.new_zeros(query.size(1), 1)
+    return _TracedAttention.apply(query, key, value, vars(visible)["traced"], heads)

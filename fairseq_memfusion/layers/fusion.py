@@ -65,7 +65,7 @@ class AttentionFusion(Fusion):
 
     def forward(self, g: Tensor, m: Tensor, layout: Layout, history: History) -> Tensor:
         keys = self.block.attention.keys(self.memory_norm(m), layout)
-        return self.block(g, layout, history.extend(self, keys))
+        return self.block(g, layout, history.extend(self, keys.key, keys.value))
 
 
 FUSIONS: dict[str, type[Fusion]] = {

@@ -11,6 +11,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from fairseq_memfusion.layers.cpu import runs_on_cpu
 from fairseq_memfusion.layers.linear import round_up_rows
 
 
@@ -39,7 +40,7 @@ class _MoveRows(torch.autograd.Function):
 
 def move_rows(x: Tensor, there: Selection, back: Selection) -> Tensor:
     """`there.of(x)`. Knowing the way back makes the gradient a copy and not a scatter."""
-    return _MoveRows.apply(x, there, back)
+    return _MoveRows.apply(x, there, back) if x.requires_grad else there.of(x)
 
 
 class Layout:
@@ -51,7 +52,7 @@ class Layout:
         self._by_step: dict[tuple[bool, bool], tuple[Selection, Selection]] = {}
         self._visible = mask[:, None, None, :]
         # On a GPU, counting the tokens would stall the host, so there every cell is a row.
-        if packed and mask.is_cpu:
+        if packed and runs_on_cpu(mask):
             is_token = mask.flatten()
             cells = is_token.nonzero()[:, 0]
             count = len(cells)
@@ -61,6 +62,11 @@ class Layout:
                     Selection(F.pad(cells, (0, rows - count)), torch.arange(count, rows)),
                     Selection((is_token.cumsum(0) - 1).clamp_(min=0), (~is_token).nonzero()[:, 0]),
                 )
+
+    @classmethod
+    def full(cls, grid: Tensor) -> "Layout":
+        """Of a [batch, length] with no padding."""
+        return cls(torch.ones_like(grid, dtype=torch.bool), packed=False)
 
     def pack(self, grid: Tensor) -> Tensor:
         """[batch, length, ...] -> [rows, ...]. Some rows may be padding, or zeros."""
@@ -99,7 +105,7 @@ class Layout:
     def to_steps(self, rows: Tensor, reverse: bool = False, padding_first: bool = False) -> Tensor:
         """[rows, ...] -> [length, batch, ...]."""
         there, back = self.by_step(reverse, padding_first)
-        return move_rows(rows, there, back).unflatten(0, self.mask.T.shape)
+        return move_rows(rows, there, back).view(*self.mask.T.shape, *rows.shape[1:])
 
     def from_steps(
         self, steps: Tensor, reverse: bool = False, padding_first: bool = False
@@ -114,7 +120,7 @@ class Layout:
 
     def positions(self) -> Tensor:
         """[rows]: each token's place in its sentence, from 0."""
-        return self.pack(self.mask.cumsum(1) - 1).clamp_(min=0)
+        return self.pack(self.mask.cumsum(1, dtype=torch.long) - 1).clamp_(min=0)
 
     def visible(self, causal: bool = False) -> Tensor:
         """[batch, 1, 1 or length, length]: the keys that each query may attend to."""

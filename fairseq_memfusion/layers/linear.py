@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from fairseq_memfusion.layers.cpu import onednn_beats_mkl
+from fairseq_memfusion.layers.cpu import onednn_beats_mkl, runs_on_cpu
 
 # Multiply-adds below which oneDNN's cost per call outweighs its speed.
 _ONEDNN_MIN_WORK = 4_000_000
@@ -30,7 +30,7 @@ def round_up_rows(count: int) -> int:
 
 def _suits_onednn(x: Tensor, weight: Tensor) -> bool:
     return (
-        x.is_cpu
+        runs_on_cpu(x)
         and onednn_beats_mkl()
         and (weight.numel() >= _LARGE_WEIGHT or x.numel() * weight.size(0) >= _ONEDNN_MIN_WORK)
         and compute_dtype(x) == torch.float32

@@ -7,6 +7,8 @@ from torch import Tensor, nn
 
 from fairseq_memfusion.layers.layout import Layout, Memory, share_of
 
+_FINE = 2**30
+
 
 class Pruning(nn.Module):
     """With x = LayerNorm(h), a token's importance is g = sigmoid(w x + b). The `share` of each
@@ -24,7 +26,8 @@ class Pruning(nn.Module):
         mask = memory.layout.mask
         x = memory.layout.unpack(self.norm(memory.rows))
         scores = (x @ self.importance + self.bias).masked_fill(~mask, -math.inf)
-        most = math.ceil(mask.size(1) * self.share)  # known without a look at the tokens
+        # Known without a look at the tokens. In a trace the length is a tensor, with no `ceil`.
+        most = (mask.size(1) * int(self.share * _FINE) + _FINE - 1) // _FINE
         places = scores.argsort(dim=1, descending=True, stable=True)[:, :most]
         layout = Layout(torch.arange(most, device=mask.device) < share_of(mask, self.share))
         kept = x.gather(1, places[:, :, None].expand(-1, -1, x.size(2)))

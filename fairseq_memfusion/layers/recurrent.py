@@ -9,6 +9,7 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor, nn
 
+from fairseq_memfusion.layers.cpu import runs_on_cpu
 from fairseq_memfusion.layers.gru import gru_over_rows, gru_step
 from fairseq_memfusion.layers.layout import Layout
 from fairseq_memfusion.layers.linear import linear
@@ -76,7 +77,7 @@ class GRU(RecurrentLayer):
     kernel = nn.GRU
 
     def forward(self, x: Tensor, layout: Layout, start: CellState | None = None) -> Tensor:
-        if not x.is_cpu:
+        if not runs_on_cpu(x):
             return super().forward(x, layout, start)
         return gru_over_rows(self.cell, x, layout, self.reverse, start[0] if start else None)
 

@@ -39,14 +39,20 @@ class Encoded:
 
 
 class State(Protocol):
-    """What step-by-step decoding carries from one step to the next."""
+    """What step-by-step decoding carries from one step to the next: a dataclass of tensors.
+
+    Every sentence has as many hypotheses, and they lie sentence by sentence.
+    """
 
     wants_attention: bool
     attention: Tensor | None  # [hypotheses, source length], of the last step
     words: Tensor | None  # [hypotheses, few], where the last step scored only these
 
-    def reorder(self, order: Tensor) -> None:
-        """Make hypothesis i what hypothesis order[i] was. Any may be repeated or left out."""
+    def follow(self, parents: Tensor) -> None:
+        """[sentences, hypotheses]: which of its sentence's hypotheses each new one continues."""
+
+    def keep(self, sentences: Tensor) -> None:
+        """Go on with these sentences, of which any may be repeated, and let go of the rest."""
 
 
 class Network(nn.Module):
@@ -55,6 +61,7 @@ class Network(nn.Module):
     output_weight: Tensor  # [target vocabulary, dim]
     needs_document_counts = False
     has_attention = True
+    traceable = True  # whether it reads tokens alone, and no Python loop depends on their number
     words_a_step = 0  # how many words a step scores. 0 is all, and can be set on any network
 
     def __init__(self, vocabularies: Vocabularies) -> None:
@@ -73,7 +80,8 @@ class Network(nn.Module):
         raise NotImplementedError
 
     def step(self, tokens: Tensor, state: Any) -> Tensor:
-        """Each hypothesis's last token -> logits of every word, or of the state's `words`."""
+        """Each one's last token, [sentences, hypotheses] -> [sentences hypotheses, words]: the
+        logits of every word, or of the state's `words`."""
         raise NotImplementedError
 
     def side_outputs(self, previous: Tensor, features: Tensor) -> list[tuple[Tensor, Tensor]]:

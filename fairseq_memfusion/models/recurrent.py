@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from fairseq_memfusion.layers.candidate_box import CandidateBox, logits_of
 from fairseq_memfusion.layers.layout import Layout
 from fairseq_memfusion.layers.linear import linear
+from fairseq_memfusion.models.config import Needs
 from fairseq_memfusion.models.network import Annotations, Encoded, Network, Vocabularies
 from fairseq_memfusion.models.recurrent_config import RecurrentConfig
 from fairseq_memfusion.models.recurrent_decoder import Decoder, RecurrentState
@@ -32,6 +33,7 @@ class Recurrent(Network):
             )
             self.words_a_step = self.box.words and self.box.words + 1
         self.has_attention = config.attends_in_turn or config.pruning_attention
+        self.traceable = config.needs() == Needs() and not config.multichannel
         self._start_uniformly(config.init_ranges())
 
     def _start_uniformly(self, ranges: list[float | None]) -> None:
@@ -67,16 +69,13 @@ class Recurrent(Network):
 
     def start(self, encoded: Encoded) -> RecurrentState:
         assert isinstance(encoded, RecurrentEncoded)
-        state = self.decoder.start(encoded)
-        if self.box is not None and self.words_a_step:
-            state.box_table = self.box.quick_table()
-        return state
+        return self.decoder.start(encoded)
 
     def step(self, tokens: Tensor, state: RecurrentState) -> Tensor:
         features = self.decoder.step(tokens, state)
-        if self.box is None or state.box_table is None:
+        if self.box is None or not self.words_a_step:
             return linear(features, self.output_weight)
-        words, odds = self.box.propose(self.decoder.table(tokens), features, state.box_table)
+        words, odds = self.box.propose(self.decoder.table(tokens.flatten()), features)
         state.words = F.pad(words, (0, 1), value=self.pad)  # for the others: no search picks it
         return logits_of(words, odds, features, self.output_weight)
 
@@ -91,6 +90,6 @@ class Recurrent(Network):
         layout = Layout(previous != self.pad)
         features = self.features(previous, layout, encoded)
         embedded = self.decoder.table(layout.pack(previous))
-        words, _ = self.box.propose(embedded, features, self.box.quick_table())
+        words, _ = self.box.propose(embedded, features)
         best = torch.cat([linear(x, self.output_weight).argmax(1) for x in features.split(512)])
         return {"box_hits": ((words == best[:, None]).any(1) & layout.pack(layout.mask)).sum()}

@@ -7,11 +7,12 @@ import torch
 from torch import Tensor, nn
 
 from fairseq_memfusion.layers.additive_attention import AdditiveAttention, SyntaxAttention
-from fairseq_memfusion.layers.attention import Beams, Keys
+from fairseq_memfusion.layers.attention import Keys
 from fairseq_memfusion.layers.blocks import CrossAttentionBlock, Shape
 from fairseq_memfusion.layers.dropout import Dropout
 from fairseq_memfusion.layers.layout import Layout
 from fairseq_memfusion.layers.linear import Linear, compute_dtype
+from fairseq_memfusion.layers.nested import rows_of
 from fairseq_memfusion.layers.recurrent import DECODER_CELLS, CellState, RecurrentLayer
 from fairseq_memfusion.models.recurrent_config import RecurrentConfig
 from fairseq_memfusion.models.recurrent_encoder import RecurrentEncoded
@@ -26,21 +27,26 @@ class RecurrentState:
     keys: Keys | None
     pruned_keys: Keys | None
     kept: Tensor | None
-    source_length: int
-    beams: Beams
+    mask: Tensor  # of the source
     wants_attention: bool = False
     attention: Tensor | None = None
     words: Tensor | None = None
-    box_table: Tensor | None = None
 
-    def reorder(self, order: Tensor) -> None:
-        self.cells = [tuple(part.index_select(0, order) for part in cell) for cell in self.cells]
-        if self.summary is not None:
-            self.summary = self.summary.index_select(0, order)
-        if (sentences := self.beams.reorder(order)) is not None:
-            self.keys = self.keys and self.keys.select(sentences)
-            self.pruned_keys = self.pruned_keys and self.pruned_keys.select(sentences)
-            self.kept = None if self.kept is None else self.kept[sentences]
+    def follow(self, parents: Tensor) -> None:
+        self._select(self._numbers().gather(1, parents))
+
+    def keep(self, sentences: Tensor) -> None:
+        self._select(self._numbers()[sentences])
+        by_sentence = self.keys, self.pruned_keys, self.kept, self.mask
+        self.keys, self.pruned_keys, self.kept, self.mask = rows_of(by_sentence, sentences)
+
+    def _numbers(self) -> Tensor:
+        """[sentences, hypotheses]."""
+        rows = torch.arange(self.cells[0][0].size(0), device=self.mask.device)
+        return rows.view(self.mask.size(0), -1)
+
+    def _select(self, hypotheses: Tensor) -> None:
+        self.cells, self.summary = rows_of((self.cells, self.summary), hypotheses.flatten())
 
 
 class Decoder(nn.Module):
@@ -85,9 +91,8 @@ class Decoder(nn.Module):
             keys = self.attention.keys(memory, encoded.analysis)
         if self.pruned_attention is not None:
             pruned_keys = self.pruned_attention.attention.keys(pruned.rows, pruned.layout)
-        batch, length = memory.layout.mask.shape
         fixed = summary if self.reads_summary else None
-        return RecurrentState(cells, fixed, keys, pruned_keys, encoded.kept, length, Beams(batch))
+        return RecurrentState(cells, fixed, keys, pruned_keys, encoded.kept, memory.layout.mask)
 
     def forward(self, previous: Tensor, layout: Layout, state: RecurrentState) -> Tensor:
         """A whole target: [batch, length] -> [rows, output_dim]."""
@@ -103,13 +108,12 @@ class Decoder(nn.Module):
         return self._output(x, context, embedded, layout, state)
 
     def step(self, tokens: Tensor, state: RecurrentState) -> Tensor:
-        """[hypotheses] -> [hypotheses, output_dim]."""
-        embedded = self._embed(tokens)
+        """[sentences, hypotheses] -> [sentences hypotheses, output_dim]."""
+        embedded = self._embed(tokens.flatten())
         x, context = self._first_layer_step(embedded, state)
         for depth in range(1, len(self.layers)):
             x = self._advance(depth, self.dropout(x), state)
-        layout = Layout(torch.ones_like(tokens[:, None], dtype=torch.bool), packed=False)
-        return self._output(x, context, embedded, layout, state)
+        return self._output(x, context, embedded, Layout.full(tokens), state)
 
     def _embed(self, tokens: Tensor) -> Tensor:
         x = self.table(tokens)
@@ -153,6 +157,6 @@ class Decoder(nn.Module):
     def _pruned_weights(self, x: Tensor, layout: Layout, state: RecurrentState) -> Tensor:
         """[hypotheses, source length], with zeros at the tokens that were pruned."""
         assert self.pruned_attention and state.pruned_keys and state.kept is not None
-        weights = self.pruned_attention.weights(x, layout, state.pruned_keys)[:, -1]
-        places = state.kept.repeat_interleave(state.beams.width, dim=0)
-        return weights.new_zeros(len(weights), state.source_length).scatter_(1, places, weights)
+        weights = self.pruned_attention.weights(x, layout, state.pruned_keys)
+        everywhere = weights.new_zeros(*weights.shape[:2], state.mask.size(1))
+        return everywhere.scatter_(2, state.kept[:, None].expand_as(weights), weights).flatten(0, 1)

@@ -45,7 +45,7 @@ def reversal(source: Tensor, pad: int, eos: int) -> Tensor:
     Padding and the end mark stay where they are. Doing it twice undoes it."""
     is_word = (source != pad) & (source != eos)
     words_first = torch.argsort((~is_word).byte(), dim=1, stable=True)
-    words_after = is_word.sum(1, keepdim=True) - is_word.cumsum(1)
+    words_after = is_word.sum(1, keepdim=True) - is_word.cumsum(1, dtype=torch.long)
     places = torch.arange(source.size(1), device=source.device)
     return torch.where(is_word, words_first.gather(1, words_after), places)
 

@@ -1,11 +1,11 @@
 """The Transformer, with an optional second memory and optional fusion of its layers."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
 
-from fairseq_memfusion.layers.attention import Beams, History, Keys
+from fairseq_memfusion.layers.attention import History, Keys
 from fairseq_memfusion.layers.blocks import (
     CrossAttentionBlock,
     EncoderLayer,
@@ -17,6 +17,7 @@ from fairseq_memfusion.layers.fusion import FUSIONS
 from fairseq_memfusion.layers.layer_fusion import LAYER_FUSIONS
 from fairseq_memfusion.layers.layout import Layout, Memory
 from fairseq_memfusion.layers.linear import linear
+from fairseq_memfusion.layers.nested import rows_of
 from fairseq_memfusion.models.network import Annotations, Encoded, Network, Vocabularies
 from fairseq_memfusion.models.second_memory import (
     GRUMemory,
@@ -30,20 +31,19 @@ from fairseq_memfusion.models.transformer_config import TransformerConfig
 
 @dataclass
 class TransformerState:
-    """Source keys are kept once for each sentence, and the history once for each hypothesis."""
-
     source_keys: list[list[Keys]]  # by layer, then by memory
-    beams: Beams
-    history: History = field(default_factory=History)
-    steps: int = 0
+    history: History
+    position: Tensor  # [1] at a step, and [rows] for a whole target
     wants_attention: bool = False
     attention: Tensor | None = None
     words: Tensor | None = None
 
-    def reorder(self, order: Tensor) -> None:
-        self.history.reorder(order)
-        if (sentences := self.beams.reorder(order)) is not None:
-            self.source_keys = [[k.select(sentences) for k in keys] for keys in self.source_keys]
+    def follow(self, parents: Tensor) -> None:
+        self.history.follow(parents)
+
+    def keep(self, sentences: Tensor) -> None:
+        self.history.keep(sentences)
+        self.source_keys = rows_of(self.source_keys, sentences)
 
 
 class Encoder(nn.Module):
@@ -99,7 +99,7 @@ class DecoderLayer(nn.Module):
     ) -> Tensor:
         t = self.self_attention(x, layout, state.history)
         if last and state.wants_attention:
-            state.attention = self.source_attention.weights(t, layout, keys[0])[:, -1]
+            state.attention = self.source_attention.weights(t, layout, keys[0]).flatten(0, 1)
         x = self.source_attention(t, layout, keys[0])
         if self.fusion is not None:
             x = self.fusion(x, self.memory_attention(t, layout, keys[1]), layout, state.history)
@@ -117,7 +117,7 @@ class Decoder(nn.Module):
 
     def forward(self, tokens: Tensor, layout: Layout, state: TransformerState) -> Tensor:
         """[batch, length] -> [rows, dim]."""
-        x = self.embedding(layout.pack(tokens), layout.positions() + state.steps)
+        x = self.embedding(layout.pack(tokens), state.position)
         outputs: list[Tensor] = []
         for layer, keys in zip(self.layers, state.source_keys, strict=True):
             x = layer(x, layout, keys, state, last=len(outputs) + 1 == len(self.layers))
@@ -141,18 +141,22 @@ class Transformer(Network):
         return self.encoder(source, Layout(source != self.pad))
 
     def features(self, previous: Tensor, layout: Layout, encoded: Encoded) -> Tensor:
-        state = self.start(encoded)
-        state.history = History(visible=layout.visible(causal=True))
+        history = History(layout.visible(causal=True))
+        state = TransformerState(self._source_keys(encoded), history, layout.positions())
         return self.decoder(previous, layout, state)
 
     def start(self, encoded: Encoded) -> TransformerState:
+        mask = encoded.memories[0].layout.mask
+        history = History(mask[:, None, None, :0])
+        position = mask.new_zeros(1, dtype=torch.long)
+        return TransformerState(self._source_keys(encoded), history, position)
+
+    def _source_keys(self, encoded: Encoded) -> list[list[Keys]]:
         layers = (layer for layer in self.decoder.layers if isinstance(layer, DecoderLayer))
-        keys = [layer.source_keys(encoded) for layer in layers]
-        return TransformerState(keys, Beams(len(keys[0][0].key)))
+        return [layer.source_keys(encoded) for layer in layers]
 
     def step(self, tokens: Tensor, state: TransformerState) -> Tensor:
-        tokens = tokens[:, None]
-        layout = Layout(torch.ones_like(tokens, dtype=torch.bool), packed=False)
-        features = self.decoder(tokens, layout, state)
-        state.steps += 1
+        state.history.grow()
+        features = self.decoder(tokens, Layout.full(tokens), state)
+        state.position = state.position + 1
         return linear(features, self.output_weight)

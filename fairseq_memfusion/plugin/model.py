@@ -10,13 +10,12 @@ from torch import Tensor
 
 from fairseq_memfusion.errors import InputError
 from fairseq_memfusion.models.network import Annotations, Encoded, Network, State, with_gradients_of
+from fairseq_memfusion.search.beam import TIDY_EVERY
+from fairseq_memfusion.search.steps import among_all_words
 
 CHECKPOINT_FORMAT = 1
 # fairseq copies this attribute of a parameter to its float32 twin under --fp16.
 MATRIX_GROUP = "hidden_matrix"
-# The log-probability of a word that a step did not score. It is finite, so that a search can
-# still force the word: an end mark at the length limit, a prefix, a constraint.
-UNSCORED = -100.0
 _OTHER_INPUT = {
     "tags": "other part-of-speech tags than this data folder has",
     "bert": "another BERT than --source-bert names now",
@@ -29,6 +28,28 @@ class EncoderOut:
 
     encoded: Encoded
     sentences: Tensor | None = None
+
+
+@dataclass
+class Beams:
+    """fairseq numbers the hypotheses straight through, and a state keeps them by sentence."""
+
+    state: State
+    sentences: int
+    width: int = 1
+    steps: int = 0
+
+    def reorder(self, order: Tensor) -> None:
+        wanted = order // self.width
+        kept, runs = wanted.unique_consecutive(return_counts=True)
+        if runs.min() != runs.max():
+            kept = wanted
+        self.steps += 1
+        present = torch.arange(self.sentences, device=order.device)
+        if self.steps % TIDY_EVERY == 0 or not torch.equal(kept, present):
+            self.state.keep(kept)
+        self.state.follow((order % self.width).view(len(kept), -1))
+        self.sentences, self.width = len(kept), len(order) // len(kept)
 
 
 class Encoder(FairseqEncoder):
@@ -70,14 +91,15 @@ class Decoder(FairseqIncrementalDecoder):
             logits, *sides = self.network.logits(prev_output_tokens, encoded)
             return logits, {"attn": None, "sides": sides}
 
-        state: State | None = self.get_incremental_state(incremental_state, "state")
-        if state is None:
-            state = self.network.start(encoded)
-            state.wants_attention = self.wants_attention
+        beams: Beams | None = self.get_incremental_state(incremental_state, "beams")
+        if beams is None:
+            beams = Beams(self.network.start(encoded), len(encoded.memories[0].layout.mask))
+            beams.state.wants_attention = self.wants_attention
             if sentences is not None:
-                state.reorder(sentences)
-            self.set_incremental_state(incremental_state, "state", state)
-        logits = self.network.step(prev_output_tokens[:, -1], state)
+                beams.reorder(sentences)
+            self.set_incremental_state(incremental_state, "beams", beams)
+        state = beams.state
+        logits = self.network.step(prev_output_tokens[:, -1].view(beams.sentences, -1), state)
         attention = None if state.attention is None else state.attention[:, None]
         return logits[:, None], {"attn": attention, "words": state.words}
 
@@ -88,13 +110,12 @@ class Decoder(FairseqIncrementalDecoder):
         sides = [side.float().log_softmax(-1) for side in extra.get("sides", ())]
         scores = with_gradients_of(logits.log_softmax(-1, dtype=torch.float32), sides)
         if (words := extra.get("words")) is not None:
-            everything = scores.new_full((len(words), 1, len(self.dictionary)), UNSCORED)
-            scores = everything.scatter_(2, words[:, None], scores)
+            scores = among_all_words(scores[:, 0], words, len(self.dictionary))[:, None]
         return scores if log_probs else scores.exp()
 
     def reorder_incremental_state(self, incremental_state: Any, new_order: Tensor) -> None:
-        if (state := self.get_incremental_state(incremental_state, "state")) is not None:
-            state.reorder(new_order)
+        if (beams := self.get_incremental_state(incremental_state, "beams")) is not None:
+            beams.reorder(new_order)
 
     def make_generation_fast_(self, need_attn: Any = False, **kwargs: Any) -> None:
         if need_attn and not self.network.has_attention:

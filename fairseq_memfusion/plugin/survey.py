@@ -34,18 +34,22 @@ def read_checkpoint(path: Path) -> dict[str, Any]:
         raise InputError(f"{path} is damaged, or is not a checkpoint") from None
 
 
+def task_for(data: Path, source_lang: str | None, target_lang: str | None) -> Any:
+    config = MemfusionTranslationConfig(
+        data=str(data),
+        source_lang=source_lang,
+        target_lang=target_lang,
+        train_subset="train",
+        dataset_impl=None,
+        required_seq_len_multiple=1,
+        bert_on_cpu=True,
+    )
+    return MemfusionTranslationTask.setup_task(config)
+
+
 class TrainingData:
     def __init__(self, data: Path, source_lang: str | None, target_lang: str | None) -> None:
-        config = MemfusionTranslationConfig(
-            data=str(data),
-            source_lang=source_lang,
-            target_lang=target_lang,
-            train_subset="train",
-            dataset_impl=None,
-            required_seq_len_multiple=1,
-            bert_on_cpu=True,
-        )
-        self.task = MemfusionTranslationTask.setup_task(config)
+        self.task = task_for(data, source_lang, target_lang)
         self.task.load_dataset("train", combine=True)
         self._dataset = self.task.dataset("train")
         self.pairs = len(self._dataset)

@@ -13,24 +13,31 @@ from typing import Any
 import numpy as np
 import torch
 from fairseq import utils
+from fairseq.data.data_utils import infer_language_pair, load_indexed_dataset
 from fairseq.logging import metrics
 from fairseq.tasks import register_task
 from fairseq.tasks.translation import TranslationConfig, TranslationTask
 from omegaconf import II
 
+from fairseq_memfusion.annotator import Annotator, PerSentence, as_grids
 from fairseq_memfusion.errors import InputError
 from fairseq_memfusion.evaluation.scores import Scorer
-from fairseq_memfusion.plugin.annotator import Annotator, PerSentence, as_grids
-from fairseq_memfusion.plugin.box_search import fits_a_box, narrowed
+from fairseq_memfusion.plugin.compat.interactive_input import read_as_translate_does
+from fairseq_memfusion.plugin.generator import Generator, can_replace
 from fairseq_memfusion.plugin.identity import identity_of, require_identity
+from fairseq_memfusion.plugin.interactive import RawLines
 from fairseq_memfusion.runs.data import DataFolder
 from fairseq_memfusion.runs.recipes import SEARCH
+from fairseq_memfusion.search.lines import LineEncoder
 from fairseq_memfusion.text.pipeline import TextPipeline
+from fairseq_memfusion.text.segments import Lengths, Segmenter
 
 logger = logging.getLogger(__name__)
 
 _STATISTIC = "_score_"  # fairseq hides a metric that starts with an underscore
 _COUNT = "count_"
+_FAIRSEQS_LIMIT = 0, 200  # its default --max-len-a and --max-len-b
+_LIKELY_LONGEST = 256
 
 
 @dataclass
@@ -89,8 +96,7 @@ class MemfusionTranslationTask(TranslationTask):
         self.pipeline = self.folder.pipeline
         device = "cuda" if torch.cuda.is_available() and not cfg.bert_on_cpu else "cpu"
         self.annotator = Annotator(self.folder, cfg.source_lang, device)
-        self.line_annotations: PerSentence = {}  # of the raw lines being translated
-        self.raw_batch: dict[str, Any] = {}
+        self.raw_lines: RawLines | None = None
         self.valid_generator: Any = None
         self.lines_read = 0
         if self.pipeline:
@@ -101,6 +107,8 @@ class MemfusionTranslationTask(TranslationTask):
     def setup_task(cls, cfg: MemfusionTranslationConfig, **kwargs: Any) -> Any:
         folder = DataFolder(Path(utils.split_paths(cfg.data)[0]))
         cfg.source_lang, cfg.target_lang = folder.direction(cfg.source_lang, cfg.target_lang)
+        if not ((cfg.source_lang and cfg.target_lang) or all(infer_language_pair(folder.path))):
+            raise InputError(f"{folder.path} has no binarised data to tell the languages by")
         return super().setup_task(cfg, **kwargs)
 
     def load_dataset(self, split: str, *args: Any, **kwargs: Any) -> None:
@@ -136,43 +144,38 @@ class MemfusionTranslationTask(TranslationTask):
         # Sources are cut by the method below. That leaves this one --constraints, in the target.
         return PlainText(self.pipeline, self.cfg.target_lang)
 
+    def training_lengths(self, most: int) -> Lengths:
+        """Of the sources. A folder that holds only dictionaries cannot tell."""
+        indexes = self.folder.path.glob(f"train.*-*.{self.cfg.source_lang}.idx")
+        sources = [
+            load_indexed_dataset(str(path.with_suffix("")), self.src_dict) for path in indexes
+        ]
+        return Lengths.of(sources[0].sizes if sources else [_LIKELY_LONGEST], most)
+
     def get_interactive_tokens_and_lengths(self, lines: list[str], encode_fn: Any) -> Any:
-        if self.pipeline:
-            encode_fn = PlainText(self.pipeline, self.cfg.source_lang).encode
+        if self.raw_lines:
+            return self.raw_lines.read(lines)
         tokens, lengths = super().get_interactive_tokens_and_lengths(lines, encode_fn)
-        for length in lengths:
+        for length in lengths:  # with no pipeline, there is no telling where a sentence ends
             self.lines_read += 1
             if length > self.cfg.max_source_positions:
                 raise InputError(
                     f"input line {self.lines_read} has {length:,} tokens, over the limit of "
                     f"{self.cfg.max_source_positions:,}: split it into sentences"
                 )
-        self.line_annotations = self.annotator.of_lines(lines)
         return tokens, lengths
 
     def build_dataset_for_inference(self, *args: Any, **kwargs: Any) -> Any:
         dataset = super().build_dataset_for_inference(*args, **kwargs)
-        annotations, self.line_annotations = self.line_annotations, {}
-
-        # fairseq-interactive passes on only a batch's tokens and lengths. It makes each batch
-        # just before translating it, so the rest can wait here.
-        def collate(*args: Any) -> dict[str, Any]:
-            batch = _collate(dataset, [], annotations, *args)
-            self.raw_batch = batch.get("net_input", {})
-            return batch
-
-        if annotations:
-            dataset.collater = collate
+        if self.raw_lines and self.raw_lines.holds(args[0]):
+            dataset.collater = partial(self.raw_lines.collate, dataset)
         return dataset
 
     def inference_step(
         self, generator: Any, models: Any, sample: dict[str, Any], *args: Any, **kwargs: Any
     ) -> Any:
-        if self.raw_batch:
-            inputs, self.raw_batch = self.raw_batch, {}
-            tokens = sample["net_input"]["src_tokens"]
-            assert torch.equal(inputs["src_tokens"], tokens.cpu())
-            sample = sample | {"net_input": {k: x.to(tokens.device) for k, x in inputs.items()}}
+        if self.raw_lines and self.raw_lines.batch:
+            return self.raw_lines.translate(generator, models, kwargs.get("constraints"))
         results = super().inference_step(generator, models, sample, *args, **kwargs)
         # A blank line is only an end mark. Its translation is the same, and not an invention.
         for beam, length in zip(results, sample["net_input"]["src_lengths"].tolist(), strict=True):
@@ -190,17 +193,33 @@ class MemfusionTranslationTask(TranslationTask):
             raise InputError(f"{self.folder.path} holds its own text pipeline: leave out {flag}")
 
     def build_generator(self, models: Any, args: Any, *more: Any, **kwargs: Any) -> Any:
+        args = copy.copy(args)
         # <unk> is not text, so it is not chosen unless the user has a plan for it.
         planned = getattr(args, "unkpen", 0) or getattr(args, "replace_unk", None)
         if self.pipeline and not planned:
-            args = copy.copy(args)
             args.unkpen = math.inf
         # A forced word needs its real score, which a candidate box may not have.
-        if getattr(args, "prefix_size", 0) or getattr(args, "constraints", None):
-            for model in (model for model in models if hasattr(model, "network")):
-                model.network.words_a_step = 0
+        forces_words = getattr(args, "prefix_size", 0) or getattr(args, "constraints", None)
+        for model in (model for model in models if forces_words and hasattr(model, "network")):
+            model.network.words_a_step = 0
+        if self.pipeline and not self.datasets:
+            self._expect_raw_lines(self.pipeline, models)
+            limit = getattr(args, "max_len_a", None), getattr(args, "max_len_b", None)
+            if limit == _FAIRSEQS_LIMIT and not forces_words:  # it would cut a long line short
+                args.max_len_a, args.max_len_b = SEARCH["max_len_a"], SEARCH["max_len_b"]
         generator = super().build_generator(models, args, *more, **kwargs)
-        return narrowed(generator) if fits_a_box(generator) else generator
+        return Generator(generator) if can_replace(generator) else generator
+
+    def _expect_raw_lines(self, pipeline: TextPipeline, models: Any) -> None:
+        lang, limits = self.cfg.source_lang, [model.max_positions() for model in models]
+        most = utils.resolve_max_positions(self.max_positions(), *limits)[0]
+        segmenter = Segmenter(pipeline, lang, self.training_lengths(most))
+        self.raw_lines = RawLines(LineEncoder(segmenter, [self.annotator.of_lines]))
+        read_as_translate_does(lang)
+
+    def begin_valid_epoch(self, epoch: int, model: Any) -> None:
+        if isinstance(self.valid_generator, Generator):
+            self.valid_generator.engines.weights_changed()
 
     def valid_step(self, sample: dict[str, Any], model: Any, criterion: Any) -> Any:
         loss, sample_size, logged = super().valid_step(sample, model, criterion)

@@ -4,12 +4,18 @@ import hashlib
 import json
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from fairseq_memfusion.pretrained.loading import load_config, load_encoder, load_tokenizer
+from fairseq_memfusion.pretrained.loading import (
+    load_config,
+    load_encoder,
+    load_tokenizer,
+    save_parts,
+)
 from fairseq_memfusion.pretrained.table import fit_width
 from fairseq_memfusion.pretrained.tokens import Span, Token, Tokenizer
 from fairseq_memfusion.text.subwords import piece_text
@@ -59,6 +65,10 @@ class Bert:
             weight = self._encoder.get_input_embeddings().weight.cpu()
             table[known] = fit_width(torch.stack([weight[row].mean(0) for row in ids if row]), dim)
         return table, known
+
+    def save(self, folder: Path) -> None:
+        """As a folder from which the same BERT loads, with its weights as safetensors."""
+        save_parts(folder, load_tokenizer(self.name, self._config), self._encoder)
 
     def fingerprint(self) -> str:
         """Identifies the weights and the vocabulary, wherever and however they are stored."""

@@ -5,6 +5,7 @@ import os
 import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -53,6 +54,12 @@ def load_encoder(name: str) -> Any:
     if hasattr(model, "pooler"):
         model.pooler = None  # unused, and random in a checkpoint that lacks it
     return model.float().eval().requires_grad_(False)
+
+
+def save_parts(folder: Path, *parts: Any) -> None:
+    with _loading(str(folder)):
+        for part in parts:
+            part.save_pretrained(folder)
 
 
 @contextmanager

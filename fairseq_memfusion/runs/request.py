@@ -19,6 +19,14 @@ STARTING_FLAGS = {
 }
 
 
+def best_checkpoint(run: Path) -> Path:
+    best, last = run / BEST_CHECKPOINT, run / LAST_CHECKPOINT
+    if not best.exists() and last.exists():
+        print(f"{run} has no best checkpoint, so its last is used")
+        return last
+    return best
+
+
 @dataclass(frozen=True)
 class Request:
     """None is "not given"."""

@@ -91,8 +91,10 @@ class Analysis:
                 f"{self.folder}: its tags and heads came from CoNLL-U files, so new text cannot "
                 "be analysed; run preprocess.sh again with --tagger as well"
             )
+        inside = self.folder / self.tagger.name  # where a model folder keeps its own
+        name = str(inside.absolute()) if inside.is_dir() else self.tagger.name
         try:
-            tagger = _cached_tagger(self.tagger.name, tuple(pipeline.user_dict))
+            tagger = _cached_tagger(name, tuple(pipeline.user_dict))
         except InputError as error:
             raise InputError(f"{self.folder / ANALYSIS_FILE}: {error}") from None
         if tagger.version != self.tagger.version:

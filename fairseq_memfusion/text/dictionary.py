@@ -10,6 +10,7 @@ from fairseq_memfusion.text.spacing import ESCAPE_ALPHABET, MARKS
 from fairseq_memfusion.text.subwords import CONTINUED
 
 SPECIALS = ("<s>", "<pad>", "</s>", "<unk>")  # fairseq adds these itself
+PAD, EOS, UNK = 1, 2, 3
 Dictionary = dict[str, int]  # each symbol's count, in the order of the ids
 
 

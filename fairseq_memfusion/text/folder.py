@@ -1,26 +1,22 @@
-"""Put a finished data folder in place, and never over anything that the user wants kept."""
+"""What a finished data folder holds, and whether it is up to date."""
 
 import json
-import os
 import re
-import shutil
-import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
 from fairseq_memfusion.errors import InputError
+from fairseq_memfusion.outputs import OutputFolder
 from fairseq_memfusion.text.analysis import Analysis
 from fairseq_memfusion.text.pipeline import SETTINGS_FILE, TextPipeline
 from fairseq_memfusion.text.report import REPORT_FILE
 from fairseq_memfusion.text.splits import SPLITS
 
-_STAGE = ".partial-"  # only a killed run leaves one behind
 _OURS = re.compile(
     r"pipeline\.json|report\.json|user_dict\.txt|(dict|codes)\.\w+\.txt|(.*/)?\.DS_Store"
     r"|dropped\.jsonl|reverse_leaks\.txt"
     r"|raw|raw/(train|valid|test)\.(src|tgt|doc)|(train|valid|test)\.\w+-\w+\.\w+\.(bin|idx)"
     r"|analysis\.json|analysis\.(train|valid|test)\.(rows|sizes)\.npy|cache(/bert-.*)?"
-    rf"|{re.escape(_STAGE)}.*"
 )
 
 
@@ -52,34 +48,4 @@ def _has_whole_analysis(folder: Path) -> bool:
     return analysis is not None and all(analysis.split(name) for name in SPLITS)
 
 
-def require_writable(out: Path, overwrite: bool) -> None:
-    nearest = next(path for path in (out, *out.absolute().parents) if path.exists())
-    if not nearest.is_dir() or not os.access(nearest, os.W_OK):
-        raise InputError(f"{nearest}: not a folder that can be written to")
-    if all(path.name.startswith(_STAGE) for path in out.glob("*")):
-        return
-    if not TextPipeline.exists(out):
-        raise InputError(f"{out}: not empty, and not made by preprocess.sh; choose another --out")
-    if not overwrite:
-        raise InputError(
-            f"{out}: holds other data, or is damaged; choose another --out or give --overwrite"
-        )
-    for path in out.rglob("*"):
-        if not _OURS.fullmatch(path.relative_to(out).as_posix()):
-            raise InputError(f"{path}: --overwrite would delete this; move it away first")
-
-
-def publish(finished: Path, out: Path, overwrite: bool) -> None:
-    """Move `finished` to `out`, which looks like a data folder only once it is whole."""
-    require_writable(out, overwrite)
-    out.mkdir(parents=True, exist_ok=True)
-    # `out` itself stays, as it may be a mount point. The slow copy from another disk comes
-    # first; after it there are only renames, with the file that marks a data folder last in.
-    with tempfile.TemporaryDirectory(prefix=_STAGE, dir=out) as name:
-        stage = Path(name)
-        new = Path(shutil.move(finished, stage / "new"))
-        for path in sorted(out.iterdir(), key=lambda path: path.name != SETTINGS_FILE):
-            if path.name != stage.name:
-                path.rename(stage / path.name)
-        for path in sorted(new.iterdir(), key=lambda path: path.name == SETTINGS_FILE):
-            path.rename(out / path.name)
+DATA = OutputFolder("preprocess.sh", (SETTINGS_FILE,), _OURS, "holds other data, or is damaged")

@@ -3,20 +3,23 @@
 import sys
 import time
 from collections.abc import Iterable, Iterator
-from typing import TypeVar
+from typing import TextIO, TypeVar
 
 T = TypeVar("T")
 
 
-def with_progress(items: Iterable[T], total: int, what: str) -> Iterator[T]:
-    on_terminal = sys.stdout.isatty()
+def with_progress(
+    items: Iterable[T], total: int, what: str, file: TextIO | None = None
+) -> Iterator[T]:
+    file = file or sys.stdout
+    on_terminal = file.isatty()
     pause, end = (0.2, "\r") if on_terminal else (3.0, "\n")
-    print(what, end=end, flush=True)
+    print(what, end=end, file=file, flush=True)
     shown = time.monotonic()
     for done, item in enumerate(items, 1):
         yield item
         if time.monotonic() - shown > pause:
-            print(f"{what}: {done / total:.0%}", end=end, flush=True)
+            print(f"{what}: {done / total:.0%}", end=end, file=file, flush=True)
             shown = time.monotonic()
     if on_terminal:
-        print(f"{what}: done")
+        print(f"{what}: done", file=file)

@@ -31,19 +31,23 @@ def add_input_options(group: argparse._ActionsContainer) -> None:
     add("--sheet", action="append", metavar="NAME", help="read only this sheet; may be repeated")
 
 
+def checked_encoding(name: str | None) -> str | None:
+    try:
+        "a".encode("utf-8" if name is None else name)
+    except (LookupError, ValueError):
+        raise InputError(f"--encoding {name} is not a known encoding") from None
+    return name
+
+
 def reading_from(args: argparse.Namespace) -> Reading:
     langs = file_code(args.src), file_code(args.tgt)
     columns = () if args.columns is None else tuple(args.columns.split(","))
     if columns and not order_by_names(columns, langs):
         raise InputError(f"--columns {args.columns} must name {args.src} and {args.tgt}, once each")
-    if args.encoding is not None:
-        try:
-            "a".encode(args.encoding)
-        except (LookupError, ValueError):
-            raise InputError(f"--encoding {args.encoding} is not a known encoding") from None
+    encoding = checked_encoding(args.encoding)
     if args.document_column is not None and not args.document_column.strip("0 "):
         raise InputError("--document-column takes a name, or a number from 1")
-    return Reading(langs, columns, args.encoding, args.document_column, tuple(args.sheet or ()))
+    return Reading(langs, columns, encoding, args.document_column, tuple(args.sheet or ()))
 
 
 @dataclass

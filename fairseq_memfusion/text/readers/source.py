@@ -39,6 +39,8 @@ def too_long(name: str, line: int) -> InputError:
 class Source:
     """A file that can be read more than once."""
 
+    most_blank = BLOCK
+
     def __init__(self, path: Path, file: IO[bytes], reading: Reading) -> None:
         self.path, self.name, self.file, self.reading = path, str(path), file, reading
         self.notes: list[str] = []
@@ -46,6 +48,10 @@ class Source:
     def start(self, size: int) -> bytes:
         self.file.seek(0)
         return self.file.read(size)
+
+    def read(self, position: int) -> bytes:
+        self.file.seek(position)
+        return self.file.read(BLOCK)
 
     def _sample(self) -> bytes:
         """The first stretch that is more than ASCII, cut between two characters."""
@@ -89,8 +95,7 @@ class Source:
         decoder = codecs.getincrementaldecoder(self.encoding)()
         line, position = 1, 0
         while True:
-            self.file.seek(position)
-            data = self.file.read(BLOCK)
+            data = self.read(position)
             try:
                 text = decoder.decode(data, final=not data)
             except UnicodeError as error:
@@ -103,7 +108,7 @@ class Source:
             if not position:  # as Excel for Mac once saved, with at most an editor's last LF
                 ends_in_cr = "\n" not in text[:-1] and text.count("\r") > 2 * text.count("\n")
             text = text.replace("\r", "\n") if ends_in_cr else text
-            if len(data) == BLOCK and text.isspace():
+            if len(data) >= self.most_blank and text.isspace():
                 raise InputError(f"{self.name}, line {line}: over the limit of 1 MB of blank lines")
             yield text if position else text.removeprefix("\ufeff")
             if not data:

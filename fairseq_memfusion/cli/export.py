@@ -1,0 +1,78 @@
+"""Write a trained model as one folder, which translates without its data or run."""
+
+import argparse
+import re
+import tempfile
+from pathlib import Path
+
+from fairseq_memfusion.errors import InputError
+from fairseq_memfusion.outputs import OutputFolder
+from fairseq_memfusion.runs.recipes import RECIPES, SEARCH
+from fairseq_memfusion.runs.record import RECORD_FILE, RunRecord
+from fairseq_memfusion.runs.request import best_checkpoint
+
+_NUMBERED = re.compile(r"checkpoint(?:(\d+)|_\d+_(\d+))\.pt")  # by epoch, or by update
+_EXPORT = OutputFolder(
+    "memfusion export",
+    ("model.json", "model.pt"),
+    re.compile(
+        r"model\.(json|pt)|weights\.safetensors|(begin|step|keep)(\.int8)?\.onnx|(bert|tagger)(/.*)?"
+        r"|(pipeline|analysis)\.json|user_dict\.txt|(dict|codes)\.[\w-]+\.txt|\.DS_Store"
+    ),
+    "holds a model",
+)
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="memfusion export", description=__doc__, allow_abbrev=False
+    )
+    add = parser.add_argument
+    add("run", type=Path, metavar="RUN", help="a folder of checkpoints, or one checkpoint")
+    add("--out", type=Path, required=True, metavar="MODEL", help="a new or empty folder")
+    add(
+        "--format",
+        choices=("memfusion", "fairseq"),
+        default="memfusion",
+        help="fairseq: a stock transformer checkpoint, from a transformer_baseline",
+    )
+    add("--data", type=Path, help="the data folder, if it has moved since training")
+    add("--bpe-codes", type=Path, metavar="FILE", help="the source's, for data made without us")
+    add("--no-average", action="store_true", help="take the best checkpoint as it is")
+    add("--overwrite", action="store_true", help="replace an earlier export")
+    return parser
+
+
+def _numbered_checkpoints(run: Path) -> list[Path]:
+    """In the order of training. A run that has both kinds has more that go by update."""
+    matches = filter(None, (_NUMBERED.fullmatch(path.name) for path in run.iterdir()))
+    found = sorted((bool(m[2]), int(m[1] or m[2]), run / m[0]) for m in matches)
+    return [path for by_update, _, path in found if by_update == found[-1][0]]
+
+
+def main(argv: list[str]) -> None:
+    args = _parser().parse_args(argv)
+    if not args.run.exists():
+        raise InputError(f"{args.run}: no such run or checkpoint")
+    _EXPORT.require_writable(args.out, args.overwrite)
+    run, checkpoint = args.run.parent, args.run
+    if args.run.is_dir():
+        run, checkpoint = args.run, best_checkpoint(args.run)
+        if not checkpoint.is_file():
+            raise InputError(f"{run} has no {checkpoint.name}: give a run, or name a checkpoint")
+    data, beam = args.data, None
+    if (run / RECORD_FILE).is_file():
+        record = RunRecord.load(run)
+        data, beam = data or Path(record.data), RECIPES[record.recipe].beam
+
+    from fairseq_memfusion.plugin.export import Export  # only now: fairseq takes seconds
+
+    export = Export(checkpoint, data, beam or int(SEARCH["beam"]))
+    write = export.as_stock() if args.format == "fairseq" else export.as_folder(args.bpe_codes)
+    if args.run.is_dir() and not args.no_average:
+        export.average_if_better(_numbered_checkpoints(run))
+    with tempfile.TemporaryDirectory(prefix="memfusion-") as work:
+        (folder := Path(work, "model")).mkdir()
+        write(folder)
+        _EXPORT.publish(folder, args.out, args.overwrite)
+    print(f"wrote {args.out}, from {' + '.join(export.origin['checkpoints'])}")

@@ -1,0 +1,98 @@
+"""Translate plain text with a model folder. Each line in gives one line out."""
+
+import argparse
+import json
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
+from pathlib import Path
+from typing import TYPE_CHECKING, BinaryIO
+
+from fairseq_memfusion.errors import InputError
+from fairseq_memfusion.files import replacing
+
+if TYPE_CHECKING:
+    from fairseq_memfusion.search.translator import Translation
+
+_FIRST_LINES = 8  # these are translated by themselves, to show at once that it works
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="memfusion translate", description=__doc__, allow_abbrev=False
+    )
+    add = parser.add_argument
+    add("models", nargs="+", type=Path, metavar="MODEL", help="several are an ensemble")
+    add("--input", "-i", type=Path, metavar="FILE", help="default: standard input")
+    add("--output", "-o", type=Path, metavar="FILE", help="written only once it is whole")
+    add("--encoding", metavar="NAME", help="of input that is not UTF-8, such as gb18030")
+    add("--fast", action="store_true", help="int8 and an earlier stop, for a little BLEU")
+    add("--beam", type=int, metavar="N", help="default: as the run was scored, mostly 5")
+    add("--length-penalty", type=float, default=1.0, metavar="X", help="above 1 is longer")
+    add("--device", default="cpu", help="such as cuda; default: %(default)s")
+    add("--threads", type=int, metavar="N", help="default: one for each core")
+    add("--quiet", "-q", action="store_true", help="show no progress")
+    add = parser.add_argument_group("each of these makes every line of output JSON").add_argument
+    add("--scores", action="store_true", help="add the log-probability for each token")
+    add("--nbest", type=int, metavar="N", help="give up to N translations, best first")
+    add("--alignments", action="store_true", help="add the source piece of each target piece")
+    return parser
+
+
+def _as_json(found: list["Translation"], alignments: bool) -> str:
+    keys = ["text", "score", *["source_pieces", "target_pieces", "alignment"] * alignments]
+    translations = [{key: getattr(one, key) for key in keys} for one in found]
+    return json.dumps({"translations": translations}, ensure_ascii=False)
+
+
+def _first_lines_apart(batches: Iterator[list[str]]) -> Iterable[list[str]]:
+    first = next(batches, [])
+    yield from (first[:_FIRST_LINES], first[_FIRST_LINES:])
+    yield from batches
+
+
+def _require_writable(output: Path, source: Path | None) -> None:
+    if output.is_dir():
+        raise InputError(f"{output} is a folder: --output takes a file")
+    if source and output.exists() and source.exists() and output.samefile(source):
+        raise InputError(f"{output} is the input: choose another --output")
+
+
+def main(argv: list[str]) -> None:
+    args = _parser().parse_args(argv)
+    # Only now, so that --help need not wait for them.
+    from fairseq_memfusion.search.translator import Translator
+    from fairseq_memfusion.text.progress import with_progress
+    from fairseq_memfusion.text.readers.stream import STDIN, lines_of
+
+    if args.output:
+        _require_writable(args.output, args.input or STDIN)
+    options = ("fast", "beam", "length_penalty", "device", "threads")
+    translator = Translator.load(args.models, **{name: getattr(args, name) for name in options})
+    nbest = 1 if args.nbest is None else args.nbest
+    translator.hypotheses([], nbest, args.alignments)  # refuses bad options before any input
+    is_plain = not (args.scores or args.nbest or args.alignments)
+
+    with ExitStack() as stack:
+        batches, total = stack.enter_context(
+            lines_of(args.input, translator.source_lang, args.encoding)
+        )
+        out: BinaryIO = sys.stdout.buffer
+        if args.output:
+            is_file = args.output.is_file() or not args.output.exists()  # and not /dev/null
+            opened = replacing(args.output.resolve()) if is_file else args.output.open("wb")
+            out = stack.enter_context(opened)
+
+        def translated() -> Iterator[None]:
+            for batch in _first_lines_apart(batches):
+                for found in translator.hypotheses(batch, nbest, args.alignments):
+                    line = found[0].text if is_plain else _as_json(found, args.alignments)
+                    out.write(f"{line}\n".encode(errors="replace"))
+                    yield
+                out.flush()
+
+        done: Iterable[None] = translated()
+        if total and not (args.quiet or out.isatty()):
+            done = with_progress(done, total, f"translating {total:,} lines", sys.stderr)
+        for _ in done:
+            pass

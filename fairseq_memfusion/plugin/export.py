@@ -1,0 +1,174 @@
+"""From fairseq checkpoints to a model folder, or to a stock fairseq checkpoint."""
+
+import logging
+import shutil
+from argparse import Namespace
+from collections.abc import Callable
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import torch
+from fairseq import checkpoint_utils
+
+from fairseq_memfusion.errors import InputError
+from fairseq_memfusion.evaluation.scores import Scorer
+from fairseq_memfusion.models.network import Network
+from fairseq_memfusion.plugin.architectures import settings_of
+from fairseq_memfusion.plugin.identity import require_identity
+from fairseq_memfusion.plugin.model import NetworkModel
+from fairseq_memfusion.plugin.stock import (
+    BASELINE,
+    from_stock,
+    require_stock_shape,
+    stock_checkpoint,
+)
+from fairseq_memfusion.plugin.survey import read_checkpoint, task_for
+from fairseq_memfusion.processes import usable_cores
+from fairseq_memfusion.search.batches import search
+from fairseq_memfusion.search.beam import Settings, Source
+from fairseq_memfusion.search.engines import Engines
+from fairseq_memfusion.search.folder import ModelRecord
+from fairseq_memfusion.search.networks import write_model
+from fairseq_memfusion.search.steps import Steps
+from fairseq_memfusion.text.dictionary import dictionary_path
+from fairseq_memfusion.text.foreign import foreign_pipeline
+from fairseq_memfusion.text.languages import file_code
+
+STOCK_CHECKPOINT = "model.pt"
+_AVERAGED = (2, 3, 5, 10)  # how many of the last checkpoints are tried
+_MOST_VALIDATION = 2000  # sentences
+
+
+class Export:
+    """One checkpoint's model, with the data that it was trained on."""
+
+    def __init__(self, checkpoint: Path, data: Path | None, beam: int) -> None:
+        logging.disable(logging.INFO)
+        self.beam = beam
+        trained = _task_settings(_read(checkpoint))
+        if not data and any(checkpoint.parent.glob("dict.*.txt")):  # as fairseq's models come
+            data = checkpoint.parent
+        data = data or Path(str(trained.get("data")).split(":")[0])
+        if not data.is_dir():
+            raise InputError(f"{checkpoint} was trained on {data}, which is not here: give --data")
+        self.task = task_for(data, trained.get("source_lang"), trained.get("target_lang"))
+        self.langs: tuple[str, str] = self.task.cfg.source_lang, self.task.cfg.target_lang
+        self.network, self.arch, self.config = self._load(checkpoint)
+        self.origin: dict[str, Any] = {"checkpoints": [checkpoint.name]}
+
+    def _load(self, path: Path) -> tuple[Network, str, Any]:
+        try:
+            require_identity(self.task, _read(path).get("extra_state", {}).get("identity", {}))
+            (model,), cfg = checkpoint_utils.load_model_ensemble([str(path)], task=self.task)
+            if isinstance(model, NetworkModel):
+                arch = getattr(cfg.model, "_name", None) or cfg.model.arch
+                return model.network.eval(), arch, settings_of(arch, cfg.model)
+            network, config = from_stock(model)
+            return network, BASELINE, config
+        except InputError as error:
+            raise InputError(f"{path}: {str(error).removeprefix(f'{path} ')}") from None
+        except (RuntimeError, AssertionError, ValueError, KeyError) as error:
+            cause = " ".join(str(error).split())[:300]
+            raise InputError(f"{path} does not fit {self.task.folder.path}: {cause}") from None
+
+    def average_if_better(self, others: list[Path]) -> None:
+        """`others` are in the order of training. Means of the last few compete with this one."""
+        counts = sorted({min(count, len(others)) for count in _AVERAGED} - {0, 1})
+        if not counts or not (validation := self._validation()):
+            return
+        sources, references = validation
+        steps = Steps([self.network], self.config.max_target_positions)
+        engines, scorer = Engines(steps, usable_cores()), Scorer(self.langs[1], self._tokenized)
+
+        def bleu(name: str) -> float:
+            engines.weights_changed()
+            beams = search(engines.choose(len(sources)), sources, Settings(self.beam))
+            score = scorer.score([self._text(beam[0].tokens) for beam in beams], references)["bleu"]
+            print(f"validation BLEU {score:6.2f}  {name}", flush=True)
+            return score
+
+        best = bleu(self.origin["checkpoints"][0])
+        weights = {name: x.clone() for name, x in self.network.state_dict().items()}
+        total = {name: torch.zeros_like(x, dtype=torch.float64) for name, x in weights.items()}
+        for count, path in enumerate(others[::-1][: counts[-1]], 1):
+            network, _, config = self._load(path)
+            if config != self.config:
+                raise InputError(f"{path} is of another model: move it away, or give --no-average")
+            for name, x in network.state_dict().items():
+                total[name] += x
+            if count in counts:
+                mean = {name: (x / count).to(weights[name].dtype) for name, x in total.items()}
+                self.network.load_state_dict(mean)
+                if (score := bleu(f"the mean of the last {count} checkpoints")) > best:
+                    best, weights = score, mean
+                    self.origin["checkpoints"] = [path.name for path in others[-count:]]
+        self.network.load_state_dict(weights)
+        self.origin["validation_bleu"] = round(best, 2)
+
+    @property
+    def _tokenized(self) -> bool:
+        return not self.task.pipeline or self.task.pipeline.tokenized
+
+    def _text(self, tokens: Any) -> str:
+        if not self.task.pipeline:
+            return self.task.tgt_dict.string(tokens, "subword_nmt")
+        return self.task.pipeline.decode(self.task.tgt_dict.string(tokens))
+
+    def _validation(self) -> tuple[list[Source], list[str]] | None:
+        try:
+            self.task.load_dataset("valid")
+        except FileNotFoundError:
+            return None
+        dataset, folder = self.task.dataset("valid"), self.task.folder
+        fitting = (dataset.src_sizes <= self.config.max_source_positions).nonzero()[0].tolist()
+        chosen = fitting[:: 1 + len(fitting) // _MOST_VALIDATION]
+        annotations = self.task.annotator.of_split("valid", dataset.src_sizes, None)
+        sources = [
+            Source(dataset.src[i].numpy(), {key: rows[i] for key, rows in annotations.items()})
+            for i in chosen
+        ]
+        if not folder.has_text("valid"):
+            return sources, [self._text(dataset.tgt[i]) for i in chosen]
+        references = folder.references("valid", self.langs[1], len(dataset))
+        return sources, [references[i] for i in chosen]
+
+    def as_folder(self, codes: Path | None) -> Callable[[Path], None]:
+        """Check that it can be done, and give the function that writes it."""
+        data, annotator = self.task.folder.path, self.task.annotator
+        if self.task.pipeline and codes:
+            raise InputError(f"{data} holds its own text pipeline: leave out --bpe-codes")
+        pipeline = self.task.pipeline or foreign_pipeline(data, *self.langs, codes)
+        annotator.of_lines([])  # tags from CoNLL-U alone cannot be had for new text
+        lengths = self.task.training_lengths(self.config.max_source_positions)
+        langs, settings = (file_code(self.langs[0]), file_code(self.langs[1])), asdict(self.config)
+        record = ModelRecord(*langs, self.arch, settings, lengths, self.beam, self.origin)
+        return lambda out: write_model(out, self.network, record, pipeline, annotator)
+
+    def as_stock(self) -> Callable[[Path], None]:
+        """The same, for a stock checkpoint with its dictionaries."""
+        require_stock_shape(self.config)
+
+        def write(out: Path) -> None:
+            checkpoint = stock_checkpoint(self.network, self.config, self.task)
+            torch.save(checkpoint, out / STOCK_CHECKPOINT)
+            for lang in self.langs:
+                shutil.copy(dictionary_path(self.task.folder.path, lang), out)
+            if self.task.pipeline:
+                self.task.pipeline.save(out)
+
+        return write
+
+
+def _read(path: Path) -> dict[str, Any]:
+    state = read_checkpoint(path)
+    if not (
+        isinstance(state, dict) and "model" in state and (state.get("cfg") or state.get("args"))
+    ):
+        raise InputError(f"{path} is not a fairseq checkpoint")
+    return state
+
+
+def _task_settings(state: dict[str, Any]) -> dict[str, Any]:
+    settings = state.get("args") or state["cfg"]["task"]
+    return vars(settings) if isinstance(settings, Namespace) else settings

@@ -1,0 +1,1 @@
+"""Translation: the beam search, what runs its steps, and the portable model."""

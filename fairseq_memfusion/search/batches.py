@@ -1,0 +1,49 @@
+"""Searches many sources: in batches of like length, with a thread for each core."""
+
+from concurrent.futures import ThreadPoolExecutor
+from typing import Protocol
+
+from fairseq_memfusion.search.beam import Engine, Hypothesis, Settings, Source, beam_search
+
+_LEAST_SHARE = 96  # source tokens that are worth a thread of their own
+_USUAL_BEAM = 5
+_PADDED = 1.2  # a batch's size over that of its tokens
+
+
+class BatchEngine(Engine, Protocol):
+    workers: int
+    batch_tokens: int  # of source, at the usual beam
+
+
+def search(
+    engine: BatchEngine, sources: list[Source], settings: Settings
+) -> list[list[Hypothesis]]:
+    """As `beam_search`, for any number of sources."""
+    batches = _batches([len(source.tokens) for source in sources], engine, settings.beam)
+
+    def search_batch(batch: list[int]) -> list[list[Hypothesis]]:
+        return beam_search(engine, [sources[index] for index in batch], settings)
+
+    if len(batches) > 1 and engine.workers > 1:
+        with ThreadPoolExecutor(engine.workers) as pool:
+            results = list(pool.map(search_batch, batches))
+    else:
+        results = list(map(search_batch, batches))
+    found: list[list[Hypothesis]] = [[] for _ in sources]
+    for batch, beams in zip(batches, results, strict=True):
+        for index, hypotheses in zip(batch, beams, strict=True):
+            found[index] = hypotheses
+    return found
+
+
+def _batches(lengths: list[int], engine: BatchEngine, beam: int) -> list[list[int]]:
+    """The longest come first, so that no thread is left alone with them at the end."""
+    most = engine.batch_tokens * _USUAL_BEAM / max(beam, 2)
+    if engine.workers > 1:
+        most = min(most, max(_LEAST_SHARE, sum(lengths) / engine.workers * _PADDED))
+    batches: list[list[int]] = []
+    for index in sorted(range(len(lengths)), key=lambda index: -lengths[index]):
+        if not batches or (len(batches[-1]) + 1) * lengths[batches[-1][0]] > most:
+            batches.append([])
+        batches[-1].append(index)
+    return batches

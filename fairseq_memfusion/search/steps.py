@@ -1,0 +1,103 @@
+"""What a search asks of one network or an ensemble, in torch. The graphs are traces of this."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from fairseq_memfusion.annotator import as_grids
+from fairseq_memfusion.models.network import Annotations, Network, State
+from fairseq_memfusion.search.beam import Choices, Source, padded
+from fairseq_memfusion.text.dictionary import EOS, PAD
+
+# The log-probability of a word that a step did not score. It is finite, so that a search can
+# still force the word: an end mark at the length limit, a prefix, a constraint.
+UNSCORED = -100.0
+
+
+def among_all_words(scores: Tensor, words: Tensor, vocabulary_size: int) -> Tensor:
+    return scores.new_full((scores.size(0), vocabulary_size), UNSCORED).scatter(1, words, scores)
+
+
+class Steps(nn.Module):
+    """An ensemble's probability is the mean of its networks'."""
+
+    def __init__(self, networks: Sequence[Network], longest_target: int) -> None:
+        super().__init__()
+        self.networks = list(networks)
+        for index, network in enumerate(networks):
+            self.add_module(f"network{index or ''}", network)
+        self.longest_target = longest_target
+        self.vocabulary_size = len(networks[0].output_weight)
+        self.columns = (len(networks) == 1 and networks[0].words_a_step) or self.vocabulary_size
+        self.eval()
+
+    def begin(self, source: Tensor, annotations: Annotations) -> list[State]:
+        return [network.start(network.encode(source, annotations)) for network in self.networks]
+
+    def step(
+        self, states: list[State], tokens: Tensor, parents: Tensor, best: int
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """Add `tokens` to the hypotheses `parents`, both [sentences, hypotheses].
+
+        For each: the log-probabilities of its `best` next words, those words, and the end mark's.
+        """
+        each = []
+        for network, state in zip(self.networks, states, strict=True):
+            state.follow(parents)
+            each.append((network.step(tokens, state).float().log_softmax(1), state.words))
+        scores, words = each[0]
+        if each[1:]:
+            size = self.vocabulary_size
+            whole = [x if few is None else among_all_words(x, few, size) for x, few in each]
+            scores, words = torch.stack(whole).logsumexp(0) - math.log(len(each)), None
+        best_scores, columns = scores.topk(best)
+        if words is None:
+            return best_scores, columns, scores[:, EOS : EOS + 1]
+        end = torch.where(words == EOS, scores, UNSCORED).amax(1, keepdim=True)
+        return best_scores, words.gather(1, columns), end
+
+    def keep(self, states: list[State], sentences: Tensor) -> None:
+        for state in states:
+            state.keep(sentences)
+
+
+class TorchEngine:
+    """Takes the steps as they are written, on any device and in any precision."""
+
+    workers = 1  # torch has its own threads
+
+    def __init__(self, steps: Steps, wants_attention: bool = False) -> None:
+        self.steps, self.wants_attention = steps, wants_attention
+        self.longest_target, self.columns = steps.longest_target, steps.columns
+        self.device = steps.networks[0].output_weight.device
+        self.batch_tokens = 4096 if self.device.type == "cpu" else 32_768
+
+    @torch.no_grad()
+    def begin(self, sources: list[Source]) -> list[State]:
+        tokens = torch.from_numpy(padded(sources))
+        rows = {key: [s.annotations[key] for s in sources] for key in sources[0].annotations}
+        grids = as_grids(rows, list(range(len(sources))), tokens != PAD)
+        grids = {key.removeprefix("src_"): x.to(self.device) for key, x in grids.items()}
+        states = self.steps.begin(tokens.to(self.device), Annotations(**grids))
+        for state in states:
+            state.wants_attention = self.wants_attention
+        return states
+
+    @torch.no_grad()
+    def step(
+        self, state: list[State], tokens: np.ndarray, parents: np.ndarray, best: int
+    ) -> Choices:
+        inputs = torch.from_numpy(np.stack([tokens, parents])).to(self.device)
+        found = list(self.steps.step(state, inputs[0], inputs[1], best))
+        if self.wants_attention:
+            found.append(
+                torch.stack([s.attention for s in state if s.attention is not None]).mean(0)
+            )
+        return Choices(*(x.cpu().numpy() for x in found))
+
+    @torch.no_grad()
+    def keep(self, state: list[State], sentences: np.ndarray) -> None:
+        self.steps.keep(state, torch.from_numpy(sentences).to(self.device))

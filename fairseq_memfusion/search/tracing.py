@@ -1,0 +1,161 @@
+"""Records a model's `Steps` as ONNX graphs, which hold no weights but point into their file."""
+
+import io
+import json
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import onnx
+import safetensors.torch
+import torch
+from torch import Tensor, nn
+from torch.onnx import symbolic_helper
+
+from fairseq_memfusion.layers.dot_product import NEWER_ONNX
+from fairseq_memfusion.layers.nested import first_names, map_tensors, named_tensors
+from fairseq_memfusion.models.network import Annotations, State
+from fairseq_memfusion.search.graphs import NEXT, WEIGHTS_FILE, graph_names
+from fairseq_memfusion.search.int8 import with_int8_products
+from fairseq_memfusion.search.steps import Steps
+from fairseq_memfusion.text.dictionary import EOS, UNK
+
+_TRACED_OPSET, _OPSET, _IR_VERSION = 20, 23, 10  # Attention came in 23
+
+
+def unique_weights(module: nn.Module) -> dict[str, Tensor]:
+    names = first_names(module.state_dict(keep_vars=True))
+    return {name: weight.detach() for weight, name in names.items()}
+
+
+def weights_file(steps: Steps) -> bytes:
+    """In safetensors' format, where the same names and shapes always lie in the same places."""
+    return safetensors.torch.save({k: x.contiguous() for k, x in unique_weights(steps).items()})
+
+
+def graph_files(steps: Steps, weights: bytes) -> dict[str, bytes]:
+    """By file name, in float32 and in int8."""
+    files = {}
+    for part, graph in _trace(steps, weights).items():
+        files[graph_names(int8=True)[part]] = with_int8_products(graph).SerializeToString()
+        files[graph_names(int8=False)[part]] = graph.SerializeToString()
+    return files
+
+
+def _trace(steps: Steps, weights: bytes) -> dict[str, onnx.ModelProto]:
+    """`begin`, `step` and `keep`. A graph reads the state's tensors by their paths, and gives
+    those that it changes under `NEXT` and the path."""
+    source, tokens = torch.full((2, 7), UNK), torch.full((2, 3), EOS)
+    parents = torch.zeros_like(tokens)
+    with torch.no_grad():
+        example = steps.begin(source, Annotations())
+        steps.step(example, tokens, parents, 2)  # now it has a history
+    for one in example:
+        one.words = None  # an output of a step, which the next does not read
+    paths = first_names(named_tensors(example))
+
+    def changes(states: list[State], given: dict[str, Tensor]) -> dict[str, Tensor]:
+        found = {k: x for k, x in named_tensors(states).items() if k in paths.values()}
+        return {NEXT + path: x for path, x in found.items() if x is not given.get(path)}
+
+    def begin(given: dict[str, Tensor]) -> dict[str, Tensor]:
+        return changes(steps.begin(given["source"], Annotations()), given)
+
+    def step(given: dict[str, Any]) -> dict[str, Tensor]:
+        states = map_tensors(lambda _, x: given[paths[x]], example)
+        found = steps.step(states, given["tokens"], given["parents"], given["best"])
+        return dict(zip(("scores", "words", "end"), found, strict=True)) | changes(states, given)
+
+    def keep(given: dict[str, Tensor]) -> dict[str, Tensor]:
+        states = map_tensors(lambda _, x: given[paths[x]], example)
+        steps.keep(states, given["sentences"])
+        return changes(states, given)
+
+    state = {path: x.clone() for x, path in paths.items()}
+    graphs = {
+        "begin": _record(steps, begin, {"source": source}),
+        "step": _record(
+            steps, step, {"tokens": tokens, "parents": parents, "best": torch.tensor(2)} | state
+        ),
+        "keep": _record(steps, keep, {"sentences": torch.tensor([1])} | state),
+    }
+    sizes = {"longest_target": steps.longest_target, "columns": steps.columns}
+    started = {output.name for output in graphs["begin"].graph.output}
+    empty = {path: x.size(2) for path, x in state.items() if NEXT + path not in started}
+    onnx.helper.set_model_props(graphs["step"], {"facts": json.dumps(sizes | {"empty": empty})})
+    for graph in graphs.values():
+        _point_into(weights, graph.graph)
+    return graphs
+
+
+def _record(
+    steps: Steps, function: Callable[[Any], dict[str, Tensor]], inputs: dict[str, Tensor]
+) -> onnx.ModelProto:
+    """By torch's tracing exporter, which takes a tenth of the time of its newer one."""
+
+    class Traced(nn.Module):
+        def forward(self, *tensors: Tensor) -> tuple[Tensor, ...]:
+            return tuple(function(dict(zip(inputs, tensors, strict=True))).values())
+
+    module, file = Traced().eval(), io.BytesIO()
+    for name, network in steps.named_children():
+        module.add_module(name, network)
+    with torch.no_grad(), warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        for name, symbolic in _SYMBOLICS.items():
+            torch.onnx.register_custom_op_symbolic(name, symbolic, _TRACED_OPSET)
+        torch.onnx.export(
+            module,
+            tuple(inputs.values()),
+            file,  # type: ignore[arg-type]
+            dynamo=False,
+            opset_version=_TRACED_OPSET,
+            export_params=False,
+            do_constant_folding=False,
+            autograd_inlining=False,
+            input_names=list(inputs),
+            output_names=list(function(map_tensors(lambda _, x: x.clone(), inputs))),
+            dynamic_axes={
+                name: {axis: f"{name}:{axis}" for axis in range(x.ndim)}
+                for name, x in inputs.items()
+            },
+        )
+    model = onnx.load_from_string(file.getvalue())
+    for node in model.graph.node:
+        node.domain = "" if node.domain == NEWER_ONNX else node.domain
+        node.doc_string = ""  # paths of this machine
+    for output in model.graph.output:  # these sizes are guesses from the example
+        output.type.tensor_type.ClearField("shape")
+    opsets = [onnx.helper.make_opsetid("", _OPSET)]
+    return onnx.helper.make_model(model.graph, opset_imports=opsets, ir_version=_IR_VERSION)
+
+
+def _point_into(weights: bytes, graph: onnx.GraphProto) -> None:
+    """Turn the inputs that are weights into references to the weights' file."""
+    start = 8 + int.from_bytes(weights[:8], "little")
+    header = json.loads(weights[8:start])
+    for given in [given for given in graph.input if given.name in header]:
+        entry, kind = header[given.name], given.type.tensor_type.elem_type
+        first, end = entry["data_offsets"]
+        tensor = graph.initializer.add(name=given.name, dims=entry["shape"], data_type=kind)
+        tensor.data_location = onnx.TensorProto.EXTERNAL
+        place = {"location": WEIGHTS_FILE, "offset": start + first, "length": end - first}
+        for key, value in place.items():
+            tensor.external_data.add(key=key, value=str(value))
+        graph.input.remove(given)
+
+
+def _stable_argsort(graph: Any, x: Any, *options: Any) -> Any:
+    """Of equals, ONNX's TopK gives the earlier first."""
+    axis, largest = (int(symbolic_helper._parse_arg(value, "i")) for value in options[-2:])
+    length = graph.op("Shape", x, start_i=axis, end_i=axis + 1 or 2**31)
+    exact = graph.op("Cast", x, to_i=onnx.TensorProto.DOUBLE)
+    return graph.op("TopK", exact, length, axis_i=axis, largest_i=largest, outputs=2)[1]
+
+
+def _swap_last_axes(graph: Any, x: Any) -> Any:
+    *others, rows, columns = range(x.type().dim())
+    return graph.op("Transpose", x, perm_i=[*others, columns, rows])
+
+
+_SYMBOLICS = {"aten::argsort": _stable_argsort, "aten::mT": _swap_last_axes}

@@ -1,0 +1,25 @@
+"""A text pipeline for a fairseq data folder that the user made without us."""
+
+from pathlib import Path
+
+from fairseq_memfusion.errors import InputError
+from fairseq_memfusion.text.dictionary import dictionary_path, read_dictionary
+from fairseq_memfusion.text.languages import file_code
+from fairseq_memfusion.text.pipeline import TextPipeline
+from fairseq_memfusion.text.subwords import CONTINUED, read_codes
+
+
+def foreign_pipeline(folder: Path, source: str, target: str, codes: Path | None) -> TextPipeline:
+    """It takes and gives words with spaces between them, as the user's own tokenizer does."""
+    paths = {file_code(lang): dictionary_path(folder, lang) for lang in (source, target)}
+    dictionaries = {lang: read_dictionary(path) for lang, path in paths.items()}
+    for lang, symbols in dictionaries.items():
+        if sum(symbol.startswith("▁") for symbol in symbols) > len(symbols) / 20:
+            raise InputError(f"{paths[lang]} is of SentencePiece, which a model folder cannot hold")
+    symbols = dictionaries[file_code(source)]
+    if not codes and sum(symbol.endswith(CONTINUED) for symbol in symbols) > len(symbols) / 100:
+        raise InputError(f"{paths[file_code(source)]} holds subwords: give their --bpe-codes")
+    by_language = {file_code(source): read_codes(codes)} if codes else None
+    return TextPipeline(
+        source, target, tokenized=True, codes=by_language, dictionaries=dictionaries
+    )
