@@ -1,4 +1,4 @@
-"""The GPU tests, short runs of the scripts, and training speed beside `fairseq-train --fp16`.
+"""The GPU tests, short runs of the scripts, and speed beside stock fairseq with `--fp16`.
 
 It makes its own data, and stops what it is running when its 8 minutes are nearly up.
 """
@@ -6,6 +6,7 @@ It makes its own data, and stops what it is running when its 8 minutes are nearl
 import argparse
 import json
 import os
+import re
 import statistics
 import subprocess
 import sys
@@ -18,7 +19,7 @@ import torch
 from made_up_corpus import write_corpus
 from train_speed import ROOT, SUITES, Result, Trial, measure
 
-TARGET = 2.0  # times stock's speed
+TARGET, DECODING_TARGET = 2.0, 4.0  # times stock's speed
 _SECONDS = 460
 # Stock is spared cuDNN's attention as we are: its plan for each new shape would flatter us.
 _ENVIRONMENT = {"TORCH_CUDNN_SDPA_DEPRIORITIZED": "1"}
@@ -34,6 +35,7 @@ class Scale:
     sizes: tuple[str, ...]
     rounds: int
     run_updates: int
+    decoding_flags: str
     device_flags: tuple[str, ...] = ()
     pytest_flags: tuple[str, ...] = ()
 
@@ -47,6 +49,7 @@ FULL = Scale(
     sizes=("tiny", "base"),
     rounds=3,
     run_updates=100,
+    decoding_flags="--device cuda --split train --batch-sizes 64 256 1024 --rounds 2",
 )
 TOY = Scale(
     pairs={"train": 60, "valid": 2, "test": 2},
@@ -57,6 +60,7 @@ TOY = Scale(
     sizes=("tiny",),
     rounds=1,
     run_updates=2,
+    decoding_flags="--batch-sizes 2 --rounds 1",
     # On a CPU, stock fairseq can neither flatten its weights nor recover from an overflow.
     device_flags=("--cpu", "--fp16-no-flatten-grads", "--fp16-init-scale", "1"),
     pytest_flags=("-k", "transformer_baseline"),
@@ -115,6 +119,20 @@ class Session:
         if trained and gpus < 2 and self.check("evaluate.sh", ROOT / "evaluate.sh", run):
             print(f"    BLEU {json.loads((run / 'test.json').read_text())['bleu']}")
 
+    def time_decoding(self, size: str) -> str:
+        """A row of the table, with each side at its best size of batch."""
+        command = [sys.executable, ROOT / "benchmarks/decode_speed.py", self.data, "--fp16"]
+        flags = f"--suite transformer --vocabulary 0 --size {size} {self.scale.decoding_flags}"
+        if not self.check(f"decoding at size {size}", *command, *flags.split()):
+            return ""
+        shown = (self.work / "screen").read_text()
+        stock, ours = (
+            min(map(float, re.findall(rf"\| {name} \| ([\d.]+) \|", shown)))
+            for name in ("stock", "baseline")
+        )
+        verdict = "met" if stock / ours >= DECODING_TARGET else "missed"
+        return f"| {size} | {stock:.2f} | {ours:.2f} | {stock / ours:.2f} | {verdict} |\n"
+
     def race(self, size: str) -> tuple[Result, Result]:
         scale, contenders = self.scale, SUITES["transformer"]
         flags = "--fp16", *scale.device_flags
@@ -172,9 +190,14 @@ def main() -> None:
         if session.make_data():
             for gpus in range(1, min(len(session.gpus), 2) + 1) or [0]:
                 session.run_scripts(gpus)
+            decoding = "".join(map(session.time_decoding, session.scale.sizes))
             results = session.benchmark()
             print(f"\nfp16 on {device}, with torch {torch.__version__}\n")
             report(results)
+            print(
+                f"\n| size | stock's ms a sentence | ours | × stock | {DECODING_TARGET:g}× target |"
+            )
+            print(f"|---|---|---|---|---|\n{decoding}", end="")
     if session.failures:
         sys.exit(f"failed: {', '.join(session.failures)}")
 

@@ -1,36 +1,16 @@
 """Our baseline and our loss against fairseq's own."""
 
-import re
-
 import pytest
 import torch
 from fairseq.sequence_generator import SequenceGenerator
 from torch.testing import assert_close
 from toys import NORM_BEFORE, PAD, batch, build, configuration, ragged_batch, sentences, toy_task
 
-NAMES = {
-    r"^network\.": "",
-    r"^output_weight": "decoder.output_projection.weight",
-    r"embedding\.table": "embed_tokens",
-    r"coder\.norm": "coder.layer_norm",
-    r"self_attention\.norm": "self_attn_layer_norm",
-    r"source_attention\.norm": "encoder_attn_layer_norm",
-    r"feed_forward\.norm": "final_layer_norm",
-    r"feed_forward\.expand": "fc1",
-    r"feed_forward\.contract": "fc2",
-    r"self_attention\.attention": "self_attn",
-    r"source_attention\.attention": "encoder_attn",
-    r"\.out\.": ".out_proj.",
-}
+from fairseq_memfusion.plugin.stock import stock_names
 
 
 def from_stock(name, tensors):
-    for ours, theirs in NAMES.items():
-        name = re.sub(ours, theirs, name)
-    if fused := re.search("query_key_value|key_value|query", name):
-        parts = fused[0].split("_")
-        return torch.cat([tensors[name.replace(fused[0], f"{part[0]}_proj")] for part in parts])
-    return tensors[name]
+    return torch.cat([tensors[part] for part in stock_names(name.removeprefix("network."))])
 
 
 def twins(task, *flags):

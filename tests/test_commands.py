@@ -78,7 +78,8 @@ def test_interactive_with_blank_constrained_and_endless_lines(run, sample_data):
     output = call(*command, "--constraints", stdin=f"\nThe fuse.\t{phrase}\n")
     assert translations(output)[0] == ""
     assert f"C-1\t{TextPipeline.load(sample_data).encode(phrase, 'zh')}\n" in output
-    assert "line 2 has 2,001 tokens" in call(*command, stdin="a\n" + "a " * 2000, ok=False)
+    endless = "a\n" + "a " * 2000 + f"\t{phrase}"
+    assert "input line 2 is too long" in call(*command, "--constraints", stdin=endless, ok=False)
 
 
 def test_a_model_is_not_run_the_wrong_way_round(run, sample_data):

@@ -17,7 +17,7 @@ from toys import EOS, PAD, batch, build, configuration, logits, ragged_batch, se
 from fairseq_memfusion.layers.loss import smoothed_cross_entropy
 from fairseq_memfusion.layers.muon import Muon
 from fairseq_memfusion.models.presets import ARCHITECTURES
-from fairseq_memfusion.plugin.box_search import fits_a_box, narrowed
+from fairseq_memfusion.plugin.generator import Generator
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 # The greatest error in the loss and in the gradient, as shares of their sizes. cuDNN's float32 is
@@ -86,16 +86,20 @@ def test_learns_and_translates_as_the_cpu_does_in_float32(variant, dtype):
         ):
             assert error(found, right) < most
         generator = SequenceGenerator([model], task.target_dictionary, beam_size=2, max_len_b=3)
-        generator = narrowed(generator) if fits_a_box(generator) else generator
-        best = [beam[0] for beam in generator.generate([model], on_device)]
+        best = [
+            beam[0]
+            for search in (generator, Generator(generator))
+            for beam in search.generate([model], on_device)
+        ]
     assert all(found["score"].isfinite() for found in best)
     if not model.network.words_a_step:  # a box only estimates its scores
         tokens = torch.nn.utils.rnn.pad_sequence([b["tokens"].cpu() for b in best], True, PAD)
         previous = torch.nn.functional.pad(tokens[:, :-1], (1, 0), value=EOS)
         with torch.no_grad():
-            scores = logits(original.eval(), sample["net_input"]["src_tokens"], previous)
+            sources = sample["net_input"]["src_tokens"].repeat(2, 1)
+            scores = logits(original.eval(), sources, previous)
         scores = scores.log_softmax(2).gather(2, tokens[..., None])[..., 0][tokens != PAD]
-        found = torch.cat([b["positional_scores"] for b in best])
+        found = torch.cat([b["positional_scores"].cpu() for b in best])
         assert error(found, scores) < ERRORS[dtype][1]
 
 

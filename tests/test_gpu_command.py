@@ -21,7 +21,8 @@ def benchmark_module(monkeypatch):
 def test_runs_at_toy_size():
     output = call(sys.executable, BENCHMARKS / "gpu.py", "--cpu-toy")
     passed = re.findall(r"^ok: (\S+)", output, re.MULTILINE)
-    assert passed == ["tests/test_gpu.py", "preprocess.sh", "train.sh", "evaluate.sh"]
+    assert passed == ["tests/test_gpu.py", "preprocess.sh", "train.sh", "evaluate.sh", "decoding"]
+    assert re.search(r"^\| tiny( \| \d+\.\d\d){3} \| (met|missed) \|$", output, re.M)
     assert re.search(r"^\| tiny \| [\d,]+ \| [\d,]+ \| [\d.]+ .* (met|missed) \|$", output, re.M)
 
 

@@ -59,10 +59,11 @@ def test_onednn_products(shape, monkeypatch):
 @pytest.mark.parametrize("causal", [False, True])
 def test_attention(keys, causal):
     queries = keys if causal else 7
-    inputs = [torch.randn(3, 2, n, 8, requires_grad=True) for n in (queries, keys, keys)]
+    inputs = [torch.randn(3, n, 16, requires_grad=True) for n in (queries, keys, keys)]
     visible = Layout(random_mask(3, keys)).visible(causal)
-    expected = F.scaled_dot_product_attention(*inputs, visible)
-    assert_same_function(attend(*inputs, visible, 0.0), expected, inputs)
+    heads = zip(*(x.chunk(2, dim=2) for x in inputs), strict=True)
+    expected = torch.cat([F.scaled_dot_product_attention(*h, visible[:, 0]) for h in heads], 2)
+    assert_same_function(attend(*inputs, visible, 2, 0.0), expected, inputs)
 
 
 @pytest.mark.parametrize("reverse", [False, True])

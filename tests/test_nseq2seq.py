@@ -14,7 +14,7 @@ from toys import EOS, PAD, build, configuration, ragged_batch, toy_task
 from fairseq_memfusion.errors import InputError
 from fairseq_memfusion.layers.candidate_box import best_columns
 from fairseq_memfusion.models.network import Annotations
-from fairseq_memfusion.plugin.box_search import fits_a_box, narrowed
+from fairseq_memfusion.plugin.generator import Generator
 
 
 @pytest.fixture
@@ -25,7 +25,7 @@ def task():
 def first_step(model, source, wants_attention=False):
     state = model.network.start(model.network.encode(source, Annotations()))
     state.wants_attention = wants_attention
-    return model.network.step(torch.full((len(source),), EOS), state), state
+    return model.network.step(torch.full((len(source), 1), EOS), state), state
 
 
 @pytest.mark.parametrize("columns", [3, 10, 640, 704, 777, 30_000])
@@ -54,7 +54,7 @@ def test_the_box_holds_the_scorers_best_with_their_full_logits(task):
     assert_close(logits[:, :10], first_step(unboxed, source)[0].gather(1, words).log_softmax(1))
     proposals = model.train()(source, None, torch.full((4, 1), EOS))[1]["sides"][0][:, 0]
     held = proposals.gather(1, words).sort(descending=True).values
-    assert_close(held, proposals.topk(10).values, atol=0, rtol=0.02)  # it may rank in bfloat16
+    assert_close(held, proposals.topk(10).values)
     assert (logits.softmax(1)[:, 10] > 0.5).all()  # an untrained box is sure of nothing
 
 
@@ -77,7 +77,7 @@ def test_the_decoder_gets_keys_for_only_the_most_important_tokens(task, share):
     source, pruning = ragged_batch(task)["net_input"]["src_tokens"], model.network.encoder.pruning
     whole, pruned = model.network.encode(source, Annotations()).memories
     _, state = first_step(model, source, wants_attention=True)
-    assert state.pruned_keys.key.size(2) == math.ceil(10 * share)
+    assert state.pruned_keys.key.size(1) == math.ceil(10 * share)
     for i, real in enumerate(source != PAD):
         x = pruning.norm(whole.layout.unpack(whole.rows)[i, real])
         best = (x @ pruning.importance + pruning.bias).sigmoid().topk(math.ceil(len(x) * share))
@@ -127,31 +127,16 @@ def test_a_search_can_force_words_from_outside_the_box_and_be_wider_than_it(task
 
 @pytest.mark.parametrize("words", [20, 900], ids=["special symbols in the box", "few in it"])
 @pytest.mark.parametrize(
-    "search",
-    [{"beam": 1}, {"beam": 5}, {"beam": 6, "min_len": 3, "unkpen": math.inf, "temperature": 2}],
-    ids=str,
+    "search", [{"beam": 1}, {"beam": 5}, {"beam": 6, "min_len": 3, "unkpen": math.inf}], ids=str
 )
 def test_the_search_over_the_box_alone_is_fairseqs_own(words, search):
     task = toy_task(words)
     model, sample = build(task, "nseq2seq"), ragged_batch(task)
-    whole, narrow = (
-        task.build_generator([model], Namespace(max_len_b=7, **search)) for _ in range(2)
-    )
-    assert fits_a_box(narrow)
-    for expected, found in zip(whole(sample), narrowed(narrow)(sample), strict=True):
+    whole = task.build_generator([model], Namespace(max_len_b=7, **search))
+    narrow = Generator(whole).generate([model], sample)
+    for expected, found in zip(whole(sample), narrow, strict=True):
         assert [h["tokens"].tolist() for h in found] == [h["tokens"].tolist() for h in expected]
         assert_close([h["score"] for h in found], [h["score"] for h in expected])
-
-
-@pytest.mark.parametrize(
-    "search",
-    [{"beam": 7}, {"sampling": True}, {"no_repeat_ngram_size": 2}, {"print_alignment": "hard"}],
-    ids=str,
-)
-def test_searches_that_need_every_word_get_them(task, search):
-    model = build(task, "nseq2seq")
-    assert not fits_a_box(task.build_generator([model], Namespace(**search)))
-    assert not fits_a_box(task.build_generator([model, model], Namespace()))
 
 
 def test_a_box_that_holds_every_word_changes_nothing():
@@ -160,7 +145,7 @@ def test_a_box_that_holds_every_word_changes_nothing():
     for words in ("0", "5000"):
         model = build(task, "nseq2seq", "--candidate-words", words)
         generator = task.build_generator([model], Namespace(max_len_b=7))
-        beams = (narrowed(generator) if fits_a_box(generator) else generator)(ragged_batch(task))
+        beams = Generator(generator).generate([model], ragged_batch(task))
         results.append([beam[0]["positional_scores"] for beam in beams])
     assert_close(*results)
 

@@ -12,6 +12,7 @@ from conftest import ROOT, preprocess
 from tiny_bert import write_tiny_bert
 from toys import SMALL_RECURRENT
 
+from fairseq_memfusion import Translator
 from fairseq_memfusion.models.presets import ARCHITECTURES
 
 RECURRENT = [name for name, preset in ARCHITECTURES.items() if preset.family == "recurrent"]
@@ -73,5 +74,8 @@ def test_raw_text_gets_the_tags_and_vectors_that_the_data_had(text, tmp_path):
     command += ["--buffer-size", "10", "--batch-size", "4"]
     output = call(*command, stdin="\n".join(["", *lines(data / "raw/test.src")]))
     assert translations(output) == ["", *lines(run / "test.hyp")]
+    call("memfusion", "export", run, "--no-average", "--out", tmp_path / "model")
     write_tiny_bert(source, seed=1)
+    translated = Translator.load(tmp_path / "model").translate(lines(data / "raw/test.src"))
+    assert translated == lines(run / "test.hyp")  # with its own copy of the BERT
     assert "trained with another BERT" in call(*command, stdin="电机", ok=False)

@@ -1,4 +1,4 @@
-"""Prepare, train, score and translate a small synthetic electrical-engineering sample."""
+"""Prepare, train, score, export and translate a small synthetic electrical-engineering sample."""
 
 import argparse
 import os
@@ -8,7 +8,6 @@ import sys
 import tempfile
 from pathlib import Path
 
-from fairseq_memfusion import USER_DIR
 from fairseq_memfusion.errors import InputError
 from fairseq_memfusion.text.lines import read_lines
 from fairseq_memfusion.text.sample import write_sample
@@ -39,9 +38,12 @@ def _demonstrate(folder: Path, updates: int) -> None:
     model = "--arch", "transformer_memgru_cat", "--size", "tiny"
     _run("memfusion-train", data, run, *model, "--max-update", updates)
     _run("memfusion-evaluate", run)
+    _run("memfusion", "export", run, "--out", folder / "model")
+    sources, translations = data / "raw/test.src", folder / "translated.txt"
+    _run("memfusion", "translate", folder / "model", "--input", sources, "--output", translations)
 
     print("\nSentences that the model has not seen:")
-    texts = map(read_lines, (data / "raw/test.src", run / "test.hyp", data / "raw/test.tgt"))
+    texts = map(read_lines, (sources, translations, data / "raw/test.tgt"))
     for source, translation, reference in list(zip(*texts, strict=True))[:_SHOWN]:
         print(f"\n  {source}\n  {translation}")
         if translation != reference:
@@ -62,11 +64,5 @@ def main(argv: list[str]) -> None:
         _demonstrate(folder, args.updates)
     print(f"\n{_CAVEAT}")
     if args.out:
-        command = ["fairseq-interactive", args.out / "data", "--user-dir", USER_DIR]
-        command += [
-            "--task",
-            "memfusion_translation",
-            "--path",
-            args.out / "run/checkpoint_best.pt",
-        ]
-        print(f"\nTo type sentences of your own:\n  {shlex.join(map(str, command))}")
+        command = shlex.join(["memfusion", "translate", str(args.out / "model")])
+        print(f"\nTo type sentences of your own:\n  {command}")

@@ -1,6 +1,7 @@
 """Write a trained model as one folder, which translates without its data or run."""
 
 import argparse
+import logging
 import re
 import tempfile
 from pathlib import Path
@@ -16,7 +17,8 @@ _EXPORT = OutputFolder(
     "memfusion export",
     ("model.json", "model.pt"),
     re.compile(
-        r"model\.(json|pt)|weights\.safetensors|(begin|step|keep)(\.int8)?\.onnx|(bert|tagger)(/.*)?"
+        r"model\.(json|pt)|(weights|shortlist)\.safetensors|(begin|step|keep|narrow)(\.int8)?\.onnx"
+        r"|(bert|tagger)(/.*)?"
         r"|(pipeline|analysis)\.json|user_dict\.txt|(dict|codes)\.[\w-]+\.txt|\.DS_Store"
     ),
     "holds a model",
@@ -65,6 +67,7 @@ def main(argv: list[str]) -> None:
         record = RunRecord.load(run)
         data, beam = data or Path(record.data), RECIPES[record.recipe].beam
 
+    logging.disable(logging.INFO)  # fairseq's
     from fairseq_memfusion.plugin.export import Export  # only now: fairseq takes seconds
 
     export = Export(checkpoint, data, beam or int(SEARCH["beam"]))

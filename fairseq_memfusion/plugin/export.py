@@ -1,6 +1,5 @@
 """From fairseq checkpoints to a model folder, or to a stock fairseq checkpoint."""
 
-import logging
 import shutil
 from argparse import Namespace
 from collections.abc import Callable
@@ -30,6 +29,7 @@ from fairseq_memfusion.search.beam import Settings, Source
 from fairseq_memfusion.search.engines import Engines
 from fairseq_memfusion.search.folder import ModelRecord
 from fairseq_memfusion.search.networks import write_model
+from fairseq_memfusion.search.shortlist import COMMON, MOST_PAIRS, Shortlist, learn_shortlist
 from fairseq_memfusion.search.steps import Steps
 from fairseq_memfusion.text.dictionary import dictionary_path
 from fairseq_memfusion.text.foreign import foreign_pipeline
@@ -44,7 +44,6 @@ class Export:
     """One checkpoint's model, with the data that it was trained on."""
 
     def __init__(self, checkpoint: Path, data: Path | None, beam: int) -> None:
-        logging.disable(logging.INFO)
         self.beam = beam
         trained = _task_settings(_read(checkpoint))
         if not data and any(checkpoint.parent.glob("dict.*.txt")):  # as fairseq's models come
@@ -143,7 +142,16 @@ class Export:
         lengths = self.task.training_lengths(self.config.max_source_positions)
         langs, settings = (file_code(self.langs[0]), file_code(self.langs[1])), asdict(self.config)
         record = ModelRecord(*langs, self.arch, settings, lengths, self.beam, self.origin)
-        return lambda out: write_model(out, self.network, record, pipeline, annotator)
+        shortlist = self._shortlist()
+        return lambda out: write_model(out, self.network, record, pipeline, annotator, shortlist)
+
+    def _shortlist(self) -> Shortlist | None:
+        sources, targets = map(self.task.training_side, self.langs)
+        if not (sources and targets) or len(self.task.tgt_dict) < 2 * COMMON:
+            return None
+        chosen = range(0, len(sources), 1 + len(sources) // MOST_PAIRS)
+        pairs = [(sources[index].numpy(), targets[index].numpy()) for index in chosen]
+        return learn_shortlist(pairs, self.task.src_dict.symbols, self.task.tgt_dict.symbols)
 
     def as_stock(self) -> Callable[[Path], None]:
         """The same, for a stock checkpoint with its dictionaries."""

@@ -35,14 +35,14 @@ def can_replace(generator: Any) -> bool:
 class Generator:
     """Takes its settings from a generator that it `can_replace`, and leaves prefixes to that."""
 
-    def __init__(self, stock: Any) -> None:
+    def __init__(self, stock: Any, nbest: int | None = None) -> None:
         self.stock, self.eos = stock, EOS
         self.symbols_to_strip_from_output = stock.symbols_to_strip_from_output
         steps = Steps([model.network for model in stock.model.models], stock.max_len)
         self.engines = Engines(steps, torch.get_num_threads())
         self.settings = Settings(
             beam=stock.beam_size,
-            nbest=stock.beam_size,
+            nbest=nbest or stock.beam_size,
             max_len_a=stock.max_len_a,
             max_len_b=stock.max_len_b,
             min_len=stock.min_len,

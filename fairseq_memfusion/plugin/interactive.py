@@ -34,7 +34,9 @@ class RawLines:
         """The tokens that fairseq shows, and the lengths that it makes batches by."""
         self._read_before += len(self._read)
         self._read = self._encode(texts)
-        parts = [[source.tokens for source in line.sources] or [np.array([EOS])] for line in self._read]
+        parts = [
+            [source.tokens for source in line.sources] or [np.array([EOS])] for line in self._read
+        ]
         self._tokens = [torch.from_numpy(np.concatenate(line)) for line in parts]
         return self._tokens, [max(map(len, line)) for line in parts]
 

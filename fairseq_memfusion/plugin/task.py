@@ -144,13 +144,16 @@ class MemfusionTranslationTask(TranslationTask):
         # Sources are cut by the method below. That leaves this one --constraints, in the target.
         return PlainText(self.pipeline, self.cfg.target_lang)
 
+    def training_side(self, lang: str) -> Any:
+        """Its token ids, with no annotations. None in a folder that holds only dictionaries."""
+        langs = self.cfg.source_lang, self.cfg.target_lang
+        paths = (self.folder.path / f"train.{'-'.join(x)}.{lang}" for x in (langs, langs[::-1]))
+        index = next((path for path in paths if Path(f"{path}.idx").is_file()), None)
+        return load_indexed_dataset(str(index)) if index else None
+
     def training_lengths(self, most: int) -> Lengths:
-        """Of the sources. A folder that holds only dictionaries cannot tell."""
-        indexes = self.folder.path.glob(f"train.*-*.{self.cfg.source_lang}.idx")
-        sources = [
-            load_indexed_dataset(str(path.with_suffix("")), self.src_dict) for path in indexes
-        ]
-        return Lengths.of(sources[0].sizes if sources else [_LIKELY_LONGEST], most)
+        sources = self.training_side(self.cfg.source_lang)
+        return Lengths.of(sources.sizes if sources else [_LIKELY_LONGEST], most)
 
     def get_interactive_tokens_and_lengths(self, lines: list[str], encode_fn: Any) -> Any:
         if self.raw_lines:
@@ -208,7 +211,9 @@ class MemfusionTranslationTask(TranslationTask):
             if limit == _FAIRSEQS_LIMIT and not forces_words:  # it would cut a long line short
                 args.max_len_a, args.max_len_b = SEARCH["max_len_a"], SEARCH["max_len_b"]
         generator = super().build_generator(models, args, *more, **kwargs)
-        return Generator(generator) if can_replace(generator) else generator
+        if not can_replace(generator):
+            return generator
+        return Generator(generator, getattr(args, "nbest", None))
 
     def _expect_raw_lines(self, pipeline: TextPipeline, models: Any) -> None:
         lang, limits = self.cfg.source_lang, [model.max_positions() for model in models]
@@ -231,7 +236,7 @@ class MemfusionTranslationTask(TranslationTask):
             logged |= {_COUNT + name: count for name, count in counts.items()}
         if self.pipeline and "references" in sample:
             if self.valid_generator is None:
-                search = Namespace(**(SEARCH | json.loads(self.cfg.eval_bleu_args)))
+                search = Namespace(**(SEARCH | {"nbest": 1} | json.loads(self.cfg.eval_bleu_args)))
                 self.valid_generator = self.build_generator([model], search)
                 logger.info("validation signatures: BLEU %s, chrF %s", *self.scorer.signatures())
             results = self.inference_step(self.valid_generator, [model], sample)

@@ -49,13 +49,9 @@ class Hypothesis:
     attention: np.ndarray | None = None  # [tokens, source tokens]
 
 
-class Choices(NamedTuple):
-    """A row for each hypothesis."""
-
-    scores: np.ndarray  # the log-probabilities of its best next words
-    words: np.ndarray
-    end: np.ndarray  # [rows, 1]: that of the end mark
-    attention: np.ndarray | None = None
+# With a row for each hypothesis: the log-probabilities of its best next words, those words, the
+# log-probability of the end mark [rows, 1], and its attention if that is wanted.
+Choices = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray | None]
 
 
 class Engine(Protocol):
@@ -78,113 +74,123 @@ def padded(sources: list[Source]) -> np.ndarray:
     return grid
 
 
-class _Step(NamedTuple):
-    """The hypotheses that went into a step, by row."""
-
-    tokens: np.ndarray
-    totals: np.ndarray
-    rows_before: np.ndarray
-    attention: np.ndarray | None
-
-
 class _End(NamedTuple):
     score: float
-    total: float
+    cost: float
     step: int
     row: int
+
+
+class _Search:
+    """A cost is a negated log-probability. The arrays have a row for each sentence in the batch,
+    and a column for each of its hypotheses, cheapest first."""
+
+    def __init__(self, engine: Engine, sources: list[Source], settings: Settings) -> None:
+        self.engine, self.settings, self.state = engine, settings, engine.begin(sources)
+        self.best = min(settings.beam + _SPARE_WORDS, engine.columns)
+        self.penalties = np.zeros(len(SPECIALS) + 1, np.float32)  # the last is for every word
+        self.penalties[[PAD, EOS, UNK]] = math.inf, math.inf, settings.unknown_penalty
+        self.ends: list[list[_End]] = [[] for _ in sources]
+        # For each step: its hypotheses' tokens, costs, numbers among the last step's
+        # continuations, and attention.
+        self.trail: list[tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray | None]] = []
+
+        self.sentences = np.arange(len(sources))
+        self.limits = np.array([_limit(len(s.tokens), engine, settings) for s in sources])
+        self.tokens = np.full((len(sources), 1), EOS, np.int64)
+        self.parents = self.chosen = np.zeros_like(self.tokens)
+        self.costs = np.zeros((len(sources), 1), np.float32)
+        # A sentence is finished once its best hypothesis costs this much for each token.
+        self.ceilings = np.full(len(sources), math.inf)
+
+    def run(self) -> None:
+        settings, first_limit, tidied = self.settings, self.limits.min(), 0
+        for step in count():
+            end_costs, finished = self._extend(), []
+            if step >= settings.min_len:
+                if step >= first_limit:
+                    self.costs[self.limits <= step] = math.inf  # only the end mark is left
+                divisor = (step + 1) ** settings.length_penalty
+                self._finish_hypotheses(end_costs, step, divisor)
+                if step >= first_limit or any(self.ends):
+                    finished = (~(self.costs[:, 0] < self.ceilings * divisor)).nonzero()[0].tolist()
+            if len(finished) == len(self.costs):
+                return
+            if finished:
+                self.costs[finished] = math.inf
+            if len(finished) > _IDLE_SHARE * len(self.costs) or step - tidied >= TIDY_EVERY:
+                self._drop(finished)
+                tidied = step
+
+    def _extend(self) -> np.ndarray:
+        """Go on with the best continuations, and give the cost of ending each last hypothesis."""
+        before, best = self.costs, self.best
+        scores, words, end, attention = self.engine.step(
+            self.state, self.tokens, self.parents, best
+        )
+        self.trail.append((self.tokens, before, self.chosen, attention))
+        costs = self.penalties.take(words, mode="clip")
+        costs -= scores
+        costs += before.reshape(-1, 1)
+        chosen = costs.reshape(len(before), -1).argsort(1, "stable")[:, : self.settings.beam]
+        self.parents = chosen // best
+        if len(before) > 1:
+            chosen += np.arange(0, costs.size, before.shape[1] * best)[:, None]
+        self.tokens, self.costs, self.chosen = words.take(chosen), costs.take(chosen), chosen
+        return before - end.reshape(before.shape)
+
+    def _finish_hypotheses(self, end_costs: np.ndarray, step: int, divisor: float) -> None:
+        beam, nbest, margin = self.settings.beam, self.settings.nbest, self.settings.margin
+        worst = self.costs[:, -1:] if self.costs.shape[1] == beam else math.inf
+        for row in set((end_costs < worst).nonzero()[0].tolist()):
+            found = self.ends[self.sentences[row]]
+            ranked = [(cost, -1) for cost in self.costs[row].tolist()]
+            ranked += zip(end_costs[row].tolist(), count(row * end_costs.shape[1]))
+            for cost, ended in sorted(ranked)[:beam]:
+                if ended >= 0 and cost < math.inf and len(found) < beam:
+                    found.append(_End(-cost / divisor, cost, step, ended))
+            if len(found) == beam:
+                self.ceilings[row] = -math.inf
+            elif margin is not None and len(found) >= nbest:
+                self.ceilings[row] = margin - sorted(found)[-nbest].score
+
+    def _drop(self, finished: list[int]) -> None:
+        going = np.array(sorted(set(range(len(self.costs))).difference(finished)))
+        self.engine.keep(self.state, going)
+        for name in ("sentences", "limits", "tokens", "parents", "chosen", "costs", "ceilings"):
+            setattr(self, name, getattr(self, name)[going])
+
+    def traced_back(self, end: _End, source_length: int) -> Hypothesis:
+        tokens, totals, weights, row = [EOS], [-end.cost], [], end.row
+        for step_tokens, costs, chosen, attention in self.trail[end.step :: -1]:
+            tokens.append(step_tokens.item(row))
+            totals.append(-costs.item(row))
+            if attention is not None:
+                weights.append(attention[row, :source_length])
+            row = chosen.item(row) // self.best
+        grid = np.stack(weights[::-1]) if weights else None
+        return Hypothesis(tokens[-2::-1], end.score, totals[-2::-1], grid)
 
 
 def beam_search(
     engine: Engine, sources: list[Source], settings: Settings
 ) -> list[list[Hypothesis]]:
     """Each source's `nbest`, best first. Its limit comes from its own length, and no other's."""
-    beam, best = settings.beam, min(settings.beam + _SPARE_WORDS, engine.columns)
-    penalties = np.zeros(len(SPECIALS) + 1, np.float32)  # the last is that of every word
-    penalties[[PAD, EOS, UNK]] = math.inf, math.inf, settings.unknown_penalty
-    limits = np.array([_limit(len(s.tokens), engine.longest_target, settings) for s in sources])
-    first_limit = limits.min()
-
-    state = engine.begin(sources)
-    sentences = np.arange(len(sources))  # those in the batch. The arrays below have their rows
-    tokens = np.full((len(sources), 1), EOS, np.int64)
-    parents = rows_before = np.zeros_like(tokens)
-    totals = np.zeros((len(sources), 1), np.float32)
-    to_beat = np.full(len(sources), -math.inf)
-    trail: list[_Step] = []
-    ends: list[list[_End]] = [[] for _ in sources]
-    finished: set[int] = set()
-    tidied = 0
-    for step in count():
-        scores, words, end, attention = engine.step(state, tokens, parents, best)
-        trail.append(_Step(tokens, totals, rows_before, attention))
-        size, width = tokens.shape
-        end = end.reshape(size, width) + totals
-        scores = scores - penalties.take(words, mode="clip")
-        scores += totals.reshape(-1, 1)
-        chosen = (-scores.reshape(size, -1)).argsort(1, kind="stable")[:, :beam]
-        parents = chosen // best
-        chosen += np.arange(0, scores.size, width * best)[:, None]
-        tokens, totals, rows_before = words.take(chosen), scores.take(chosen), chosen // best
-
-        if step >= settings.min_len:
-            if step >= first_limit:
-                totals[limits <= step] = -math.inf  # only the end mark is left
-            ending = end > (totals[:, -1:] if totals.shape[1] == beam else -math.inf)
-            divisor = (step + 1) ** settings.length_penalty
-            for row in set(ending.nonzero()[0].tolist()):
-                found = ends[sentences[row]]
-                for total, place in _endings(end[row].tolist(), totals[row].tolist(), beam):
-                    found.append(_End(total / divisor, total, step, row * width + place))
-                del found[beam:]
-                if len(found) == beam:
-                    to_beat[row] = math.inf
-                elif settings.margin is not None and len(found) >= settings.nbest:
-                    to_beat[row] = sorted(found)[-settings.nbest].score - settings.margin
-            if finished_now := (~(totals[:, 0] > to_beat * divisor)).nonzero()[0].tolist():
-                totals[finished_now] = -math.inf
-                finished = set(finished_now)
-                if len(finished) == size:
-                    break
-        if len(finished) > _IDLE_SHARE * size or step - tidied >= TIDY_EVERY:
-            going = np.array([row for row in range(size) if row not in finished])
-            engine.keep(state, going)
-            batch = sentences, tokens, parents, rows_before, totals, limits, to_beat
-            sentences, tokens, parents, rows_before, totals, limits, to_beat = (
-                array[going] for array in batch
-            )
-            finished, tidied = set(), step
-
-    if not all(ends):
+    search = _Search(engine, sources, settings)
+    search.run()
+    if not all(search.ends):
         raise InputError("the model gives no finite score: its weights are damaged")
     return [
         [
-            _traced_back(end, trail, len(source.tokens))
+            search.traced_back(end, len(source.tokens))
             for end in sorted(found, key=lambda end: -end.score)[: settings.nbest]
         ]
-        for source, found in zip(sources, ends, strict=True)
+        for source, found in zip(sources, search.ends, strict=True)
     ]
 
 
-def _limit(source_length: int, longest: int, settings: Settings) -> int:
-    limit = min(int(settings.max_len_a * source_length + settings.max_len_b), longest - 1)
-    if limit < settings.min_len:
+def _limit(source_length: int, engine: Engine, settings: Settings) -> int:
+    limit = int(settings.max_len_a * source_length + settings.max_len_b)
+    if (limit := min(limit, engine.longest_target - 1)) < settings.min_len:
         raise InputError(f"--min-len is {settings.min_len}, over the length limit of {limit}")
     return limit
-
-
-def _endings(ends: list[float], others: list[float], beam: int) -> list[tuple[float, int]]:
-    """The totals and places of the end marks that are among a sentence's best continuations."""
-    ranked = sorted([(-total, -1) for total in others] + [(-t, i) for i, t in enumerate(ends)])
-    return [(-cost, place) for cost, place in ranked[:beam] if place >= 0 and cost < math.inf]
-
-
-def _traced_back(end: _End, trail: list[_Step], source_length: int) -> Hypothesis:
-    tokens, totals, attention, row = [EOS], [end.total], [], end.row
-    for step in trail[end.step :: -1]:
-        tokens.append(step.tokens.item(row))
-        totals.append(step.totals.item(row))
-        if step.attention is not None:
-            attention.append(step.attention[row, :source_length])
-        row = step.rows_before.item(row)
-    grid = np.stack(attention[::-1]) if attention else None
-    return Hypothesis(tokens[-2::-1], end.score, totals[-2::-1], grid)

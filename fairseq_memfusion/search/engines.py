@@ -3,7 +3,6 @@
 import torch
 
 from fairseq_memfusion.search.batches import BatchEngine
-from fairseq_memfusion.search.graphs import GraphEngine
 from fairseq_memfusion.search.steps import Steps, TorchEngine
 
 # Tracing takes about a second, which this many sentences repay. A batch counts as at least a few,
@@ -18,8 +17,8 @@ class Engines:
     def __init__(self, steps: Steps, workers: int, int8: bool = False) -> None:
         self.steps, self.workers, self.int8 = steps, workers, int8
         self._asked = 0
-        self._graphs: dict[str, bytes] = {}
-        self._loaded: GraphEngine | None = None
+        self._graphs: dict[str, bytes] | None = None  # empty if tracing failed
+        self._loaded: BatchEngine | None = None
 
     def weights_changed(self) -> None:
         self._loaded = None
@@ -27,22 +26,30 @@ class Engines:
     def choose(self, sentences: int, wants_attention: bool = False) -> BatchEngine:
         self._asked += max(sentences, _LEAST_BATCH)
         worth = self.int8 or self._asked >= _WORTH_TRACING
-        if wants_attention or not (self._loaded or (worth and self._suit_graphs())):
+        if not (wants_attention or self._loaded) and worth and self._suit_graphs():
+            self._loaded = self._load()
+        if wants_attention or not self._loaded:
             return TorchEngine(self.steps, wants_attention)
-        self._loaded = self._loaded or self._load()
         return self._loaded
 
     def _suit_graphs(self) -> bool:
         weights = list(self.steps.parameters())
         return (
-            all(network.traceable for network in self.steps.networks)
+            self.steps.traceable
+            and self._graphs != {}
             and all(weight.is_cpu and weight.dtype == torch.float32 for weight in weights)
             and sum(weight.numel() for weight in weights) < _MOST_WEIGHTS
         )
 
-    def _load(self) -> GraphEngine:
-        from fairseq_memfusion.search import tracing  # no other job should wait for onnx
+    def _load(self) -> BatchEngine | None:
+        # Only now, so that no other job waits for onnx and its runtime.
+        from fairseq_memfusion.search import tracing
+        from fairseq_memfusion.search.graphs import WEIGHTS_FILE, GraphEngine
 
-        weights = tracing.weights_file(self.steps)
-        self._graphs = self._graphs or tracing.graph_files(self.steps, weights)
-        return GraphEngine(self._graphs, weights, self.workers, self.int8)
+        if self._graphs is None:
+            self._graphs = tracing.model_files(self.steps)
+            weights = self._graphs.pop(WEIGHTS_FILE)
+        else:
+            weights = tracing.weights_file(self.steps)
+        files = self._graphs | {WEIGHTS_FILE: weights}
+        return GraphEngine(files, self.workers, self.int8) if self._graphs else None

@@ -50,11 +50,11 @@ class ModelFolder:
         for name in self.record.sha256:
             self._verify(name)
 
-    def has(self, name: str) -> bool:
-        return name in self.record.sha256
-
-    def read(self, name: str) -> bytes:
-        return (self.path / name).read_bytes()
+    def graph_files(self) -> dict[str, bytes]:
+        """With their weights, or nothing if the model has no graphs."""
+        names = [name for name in self.record.sha256 if name.endswith((".onnx", ".safetensors"))]
+        has_graphs = any(name.endswith(".onnx") for name in names)
+        return {name: (self.path / name).read_bytes() for name in names if has_graphs}
 
     @cached_property
     def pipeline(self) -> TextPipeline:

@@ -7,8 +7,9 @@ import numpy as np
 import onnxruntime
 
 from fairseq_memfusion.search.beam import Choices, Source, padded
+from fairseq_memfusion.search.shortlist import SHORTLIST_FILE, Shortlist
 
-WEIGHTS_FILE = "weights.safetensors"
+WEIGHTS_FILE, NARROW_FILE = "weights.safetensors", "narrow.int8.onnx"
 NEXT = "next."
 
 State = dict[str, np.ndarray]
@@ -53,13 +54,16 @@ class GraphEngine:
 
     batch_tokens = 768
 
-    def __init__(
-        self, graphs: Mapping[str, bytes], weights: bytes, workers: int, int8: bool
-    ) -> None:
-        self.workers = workers
+    def __init__(self, files: Mapping[str, bytes], workers: int, int8: bool) -> None:
+        """`files` are by their names in a model folder."""
+        self.workers, weights = workers, files[WEIGHTS_FILE]
         self._begin, self._step, self._keep = (
-            _Graph(graphs[name], weights) for name in graph_names(int8).values()
+            _Graph(files[name], weights) for name in graph_names(int8).values()
         )
+        self._shortlist = None
+        if int8 and SHORTLIST_FILE in files:
+            self._shortlist = Shortlist.from_bytes(files[SHORTLIST_FILE])
+            self._narrow = _Graph(files[NARROW_FILE], weights)
         facts = json.loads(self._step.session.get_modelmeta().custom_metadata_map["facts"])
         self.longest_target: int = facts["longest_target"]
         self.columns: int = facts["columns"]
@@ -68,10 +72,15 @@ class GraphEngine:
     def begin(self, sources: list[Source]) -> State:
         state = {k: np.zeros((len(sources), 0, n), np.float32) for k, n in self._empty.items()}
         self._begin.run(state, source=padded(sources))
+        if self._shortlist:
+            self._narrow.run(state, words=self._shortlist.of(state["source"]))
         return state
 
     def step(self, state: State, tokens: np.ndarray, parents: np.ndarray, best: int) -> Choices:
-        return Choices(*self._step.run(state, tokens=tokens, parents=parents, best=np.array(best)))
+        scores, words, end = self._step.run(
+            state, tokens=tokens, parents=parents, best=np.array(best)
+        )
+        return scores, state["words"].take(words) if self._shortlist else words, end, None
 
     def keep(self, state: State, sentences: np.ndarray) -> None:
         self._keep.run(state, sentences=sentences)

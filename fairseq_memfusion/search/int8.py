@@ -1,17 +1,24 @@
-"""Rewrites a graph to multiply by its weights in 8-bit integers.
+"""Rewrites graphs to multiply by their weights in 8-bit integers, and to score fewer words.
 
-The graph itself rounds the weights, so their file is the same. ONNX Runtime does that once, as it
+A graph itself rounds the weights, so their file is the same. ONNX Runtime does that once, as it
 loads. Activations are rounded at each product, with one scale for the whole batch.
 """
 
 import numpy as np
 import onnx
-from onnx.helper import make_node, make_opsetid
+from onnx import TensorProto
+from onnx.helper import make_graph, make_model, make_node, make_opsetid, make_tensor_value_info
 from onnx.numpy_helper import from_array
 
-_MICROSOFT = "com.microsoft"
+from fairseq_memfusion.search.graphs import NEXT
+
+_MICROSOFT, _PRODUCT = "com.microsoft", "DynamicQuantizeMatMul"
 # Seven bits, as a CPU without VNNI adds two products of bytes in 16.
-_CONSTANTS = {"levels": np.float32(63), "tiny": np.float32(1e-12), "first_axis": np.array([0])}
+_CONSTANTS = [
+    from_array(np.array(63, np.float32), "levels"),
+    from_array(np.array(1e-12, np.float32), "tiny"),
+    from_array(np.array([1]), "along_rows"),
+]
 
 
 def with_int8_products(original: onnx.ModelProto) -> onnx.ModelProto:
@@ -27,34 +34,61 @@ def with_int8_products(original: onnx.ModelProto) -> onnx.ModelProto:
     del graph.node[:]
     for node in original.graph.node:
         if node.op_type == "Gemm" and node.input[1] in weights:  # x W^T + b
-            graph.node.extend(_product(node, node.input[1], node.input[2:]))
+            weight, bias = node.input[1], node.input[2:]
         elif node.op_type == "MatMul" and node.input[1] in transposed:
-            graph.node.extend(_product(node, transposed[node.input[1]], []))
+            weight, bias = transposed[node.input[1]], []
         else:
             graph.node.append(node)
-    graph.initializer.extend(from_array(np.array(x), name) for name, x in _CONSTANTS.items())
+            continue
+        name = node.output[0]
+        graph.node.extend(_rounding(weight, name))
+        graph.node.append(make_node("Transpose", [f"{name}:rows"], [f"{name}:columns"]))
+        inputs = [node.input[0], f"{name}:columns", f"{name}:scales", "", *bias]
+        graph.node.append(make_node(_PRODUCT, inputs, [name], name, weight, _MICROSOFT))
+    graph.initializer.extend(_CONSTANTS)
     model.opset_import.append(make_opsetid(_MICROSOFT, 1))
     return model
 
 
-def _product(node: onnx.NodeProto, weight: str, bias: list[str]) -> list[onnx.NodeProto]:
-    """With a scale for each output feature."""
-    columns, size, largest, step, scale, exact, rounded, small = (
-        f"{node.output[0]}:{number}" for number in range(8)
-    )
+def narrow_output(step: onnx.ModelProto) -> onnx.ModelProto | None:
+    """Make an int8 `step` read its output layer from the state, and give the graph that puts the
+    rows of some `words` there. None if the scores are not one plain softmax."""
+    makers = {name: node for node in step.graph.node for name in node.output}
+    product = makers["scores"]
+    while product.op_type in ("TopK", "LogSoftmax", "Cast"):
+        product = makers[product.input[0]]
+    if product.op_type != _PRODUCT:
+        return None
+    # A product's note names its weight.
+    weight = next(x for x in step.graph.initializer if x.name == product.doc_string)
+    parts = {
+        "listed_columns": (TensorProto.INT8, [weight.dims[1], None]),
+        "listed_scales": (TensorProto.FLOAT, [None]),
+    }
+    product.input[1:3] = parts
+    step.graph.input.extend(make_tensor_value_info(name, *kind) for name, kind in parts.items())
+    nodes = [
+        *_rounding(weight.name, "all"),
+        make_node("Gather", ["all:rows", "words"], ["listed_rows"]),
+        make_node("Transpose", ["listed_rows"], [NEXT + "listed_columns"]),
+        make_node("Gather", ["all:scales", "words"], [NEXT + "listed_scales"]),
+    ]
+    inputs = [make_tensor_value_info("words", TensorProto.INT64, [None])]
+    outputs = [make_tensor_value_info(NEXT + name, *kind) for name, kind in parts.items()]
+    graph = make_graph(nodes, "narrow", inputs, outputs, [weight, *_CONSTANTS])
+    return make_model(graph, opset_imports=step.opset_import, ir_version=step.ir_version)
+
+
+def _rounding(weight: str, name: str) -> list[onnx.NodeProto]:
+    """The nodes that give `name:rows` in int8, and `name:scales` with one for each row."""
+    size, largest, step, scale, exact, rounded = (f"{name}:{number}" for number in range(6))
     return [
-        make_node("Transpose", [weight], [columns]),
-        make_node("Abs", [columns], [size]),
-        make_node("ReduceMax", [size, "first_axis"], [largest], keepdims=0),
+        make_node("Abs", [weight], [size]),
+        make_node("ReduceMax", [size, "along_rows"], [largest]),
         make_node("Div", [largest, "levels"], [step]),
         make_node("Max", [step, "tiny"], [scale]),
-        make_node("Div", [columns, scale], [exact]),
+        make_node("Div", [weight, scale], [exact]),
         make_node("Round", [exact], [rounded]),
-        make_node("Cast", [rounded], [small], to=onnx.TensorProto.INT8),
-        make_node(
-            "DynamicQuantizeMatMul",
-            [node.input[0], small, scale, "", *bias],
-            node.output,
-            domain=_MICROSOFT,
-        ),
+        make_node("Cast", [rounded], [f"{name}:rows"], to=TensorProto.INT8),
+        make_node("Squeeze", [scale, "along_rows"], [f"{name}:scales"]),
     ]

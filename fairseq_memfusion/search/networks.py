@@ -21,23 +21,26 @@ from fairseq_memfusion.search.folder import (
     write_record,
 )
 from fairseq_memfusion.search.graphs import WEIGHTS_FILE
+from fairseq_memfusion.search.shortlist import Shortlist
 from fairseq_memfusion.search.steps import Steps
 from fairseq_memfusion.text.dictionary import EOS, PAD, SPECIALS
 from fairseq_memfusion.text.pipeline import TextPipeline
 
 
 def write_model(
-    out: Path, network: Network, record: ModelRecord, pipeline: TextPipeline, annotator: Annotator
+    out: Path,
+    network: Network,
+    record: ModelRecord,
+    pipeline: TextPipeline,
+    annotator: Annotator,
+    shortlist: Shortlist | None,
 ) -> None:
     """Into an empty folder. Whatever the annotator reads from elsewhere is copied in."""
     from fairseq_memfusion.search import tracing
 
     pipeline.save(out)
     steps = Steps([network], record.settings["max_target_positions"])
-    files = {WEIGHTS_FILE: tracing.weights_file(steps)}
-    if network.traceable:
-        files |= tracing.graph_files(steps, files[WEIGHTS_FILE])
-    for name, content in files.items():
+    for name, content in tracing.model_files(steps, shortlist).items():
         (out / name).write_bytes(content)
     if (analysis := annotator.analysis) and (tagger := analysis.tagger):
         if Path(tagger.name).is_absolute():

@@ -32,6 +32,7 @@ class Steps(nn.Module):
         self.longest_target = longest_target
         self.vocabulary_size = len(networks[0].output_weight)
         self.columns = (len(networks) == 1 and networks[0].words_a_step) or self.vocabulary_size
+        self.traceable = all(network.traceable for network in networks)
         self.eval()
 
     def begin(self, source: Tensor, annotations: Annotations) -> list[State]:
@@ -91,12 +92,10 @@ class TorchEngine:
         self, state: list[State], tokens: np.ndarray, parents: np.ndarray, best: int
     ) -> Choices:
         inputs = torch.from_numpy(np.stack([tokens, parents])).to(self.device)
-        found = list(self.steps.step(state, inputs[0], inputs[1], best))
-        if self.wants_attention:
-            found.append(
-                torch.stack([s.attention for s in state if s.attention is not None]).mean(0)
-            )
-        return Choices(*(x.cpu().numpy() for x in found))
+        found = self.steps.step(state, inputs[0], inputs[1], best)
+        scores, words, end = (x.cpu().numpy() for x in found)
+        weights = [one.attention for one in state if one.attention is not None]
+        return scores, words, end, torch.stack(weights).mean(0).cpu().numpy() if weights else None
 
     @torch.no_grad()
     def keep(self, state: list[State], sentences: np.ndarray) -> None:

@@ -2,10 +2,12 @@
 
 import io
 import json
+import logging
 import warnings
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 import onnx
 import safetensors.torch
 import torch
@@ -15,10 +17,20 @@ from torch.onnx import symbolic_helper
 from fairseq_memfusion.layers.dot_product import NEWER_ONNX
 from fairseq_memfusion.layers.nested import first_names, map_tensors, named_tensors
 from fairseq_memfusion.models.network import Annotations, State
-from fairseq_memfusion.search.graphs import NEXT, WEIGHTS_FILE, graph_names
-from fairseq_memfusion.search.int8 import with_int8_products
-from fairseq_memfusion.search.steps import Steps
+from fairseq_memfusion.search.beam import Engine, Source
+from fairseq_memfusion.search.graphs import (
+    NARROW_FILE,
+    NEXT,
+    WEIGHTS_FILE,
+    GraphEngine,
+    graph_names,
+)
+from fairseq_memfusion.search.int8 import narrow_output, with_int8_products
+from fairseq_memfusion.search.shortlist import SHORTLIST_FILE, Shortlist
+from fairseq_memfusion.search.steps import Steps, TorchEngine
 from fairseq_memfusion.text.dictionary import EOS, UNK
+
+logger = logging.getLogger(__name__)
 
 _TRACED_OPSET, _OPSET, _IR_VERSION = 20, 23, 10  # Attention came in 23
 
@@ -33,13 +45,45 @@ def weights_file(steps: Steps) -> bytes:
     return safetensors.torch.save({k: x.contiguous() for k, x in unique_weights(steps).items()})
 
 
-def graph_files(steps: Steps, weights: bytes) -> dict[str, bytes]:
-    """By file name, in float32 and in int8."""
-    files = {}
-    for part, graph in _trace(steps, weights).items():
-        files[graph_names(int8=True)[part]] = with_int8_products(graph).SerializeToString()
-        files[graph_names(int8=False)[part]] = graph.SerializeToString()
+def model_files(steps: Steps, shortlist: Shortlist | None = None) -> dict[str, bytes]:
+    """By name: the weights and, where they can be traced, the graphs in float32 and in int8."""
+    weights = {WEIGHTS_FILE: weights_file(steps)}
+    if not steps.traceable:
+        return weights
+    try:
+        files = weights | _graph_files(steps, weights[WEIGHTS_FILE], shortlist)
+        _require_same_steps(TorchEngine(steps), GraphEngine(files, workers=1, int8=False))
+    except Exception as error:  # a new layer may do anything, and each library has its own kinds
+        cause = " ".join(str(error).split())[:300]
+        logger.warning("this model cannot be traced, so it translates more slowly: %s", cause)
+        return weights
     return files
+
+
+def _graph_files(steps: Steps, weights: bytes, shortlist: Shortlist | None) -> dict[str, bytes]:
+    graphs, files = {}, {}
+    for part, graph in _trace(steps, weights).items():
+        graphs[graph_names(int8=True)[part]] = with_int8_products(graph)
+        graphs[graph_names(int8=False)[part]] = graph
+    if shortlist and (narrow := narrow_output(graphs[graph_names(int8=True)["step"]])):
+        graphs[NARROW_FILE], files[SHORTLIST_FILE] = narrow, shortlist.to_bytes()
+    return files | {name: graph.SerializeToString() for name, graph in graphs.items()}
+
+
+def _require_same_steps(*engines: Engine) -> None:
+    """A trace takes whatever Python worked out for a constant. Other shapes bring that to light."""
+    sources = [Source(np.array([*([UNK, 0, UNK + 1] * 3)[:n], EOS])) for n in (8, 1, 4)]
+    found = []
+    for engine in engines:
+        state, scores = engine.begin(sources), []
+        for parents in ([[0], [0], [0]], [[0, 0]] * 3, [[1, 0, 1, 1], [0, 0, 0, 1]]):
+            if len(parents) < len(sources):
+                engine.keep(state, np.array([0, 2]))
+            tokens = np.arange(np.size(parents)).reshape(len(parents), -1) % 2 + UNK
+            scores.append(engine.step(state, tokens, np.array(parents), 1)[0])
+        found.append(np.concatenate(scores))
+    if not np.allclose(found[0], found[1], atol=1e-3, rtol=1e-3, equal_nan=True):
+        raise ValueError("its graphs give other scores")
 
 
 def _trace(steps: Steps, weights: bytes) -> dict[str, onnx.ModelProto]:

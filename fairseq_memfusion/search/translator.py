@@ -15,7 +15,7 @@ from fairseq_memfusion.processes import usable_cores
 from fairseq_memfusion.search.batches import BatchEngine, search
 from fairseq_memfusion.search.beam import Hypothesis, Settings
 from fairseq_memfusion.search.folder import ModelFolder
-from fairseq_memfusion.search.graphs import WEIGHTS_FILE, GraphEngine, graph_names
+from fairseq_memfusion.search.graphs import GraphEngine
 from fairseq_memfusion.search.lines import Line, LineEncoder, best_combinations
 from fairseq_memfusion.text.dictionary import SPECIALS
 from fairseq_memfusion.text.segments import Lengths, Segmenter
@@ -23,7 +23,7 @@ from fairseq_memfusion.text.segments import Lengths, Segmenter
 Folder = str | os.PathLike[str]
 
 MOST_BEAM = 100
-FAST_MARGIN = 0.0
+FAST_MARGIN = 0.1
 _MOST_THREADS = 16  # beyond this they would only wait for Python's lock
 _WINDOW = 2048  # lines that are sorted by length together
 _WINDOW_CHARACTERS = 400_000
@@ -56,10 +56,8 @@ class Translator:
         self._symbols = [*SPECIALS, *self._pipeline.dictionaries[self.target_lang]]
         self._stored: BatchEngine | None = None
         annotators = []
-        names = graph_names(fast).values()
-        if device == "cpu" and len(folders) == 1 and all(map(first.has, names)):
-            graphs = {name: first.read(name) for name in names}
-            self._stored = GraphEngine(graphs, first.read(WEIGHTS_FILE), threads, fast)
+        if device == "cpu" and len(folders) == 1 and (files := first.graph_files()):
+            self._stored = GraphEngine(files, threads, fast)
         else:
             annotators = [annotator.of_lines for annotator in self._in_torch[1]]
         lengths = Lengths(

@@ -14,6 +14,9 @@ from fairseq_memfusion.text.pipeline import TextPipeline
 
 _USUAL_SHARE = 0.999
 _CLOSERS = r"[\p{Pe}\p{Pf}\"']*"
+# sentencex fails on unusual spaces and half characters, and takes quadratic time on Chinese.
+_ODD = regex.compile(r"[\s\p{Cs}]")
+_BLOCK = regex.compile(rf".{{2000}}.*?[。！？]+{_CLOSERS}|.+")
 # Where a sentence may be cut, best first. Each is matched at the place of the cut.
 _BREAKS = [
     regex.compile(pattern)
@@ -56,8 +59,10 @@ class Segmenter:
         whole = self._segment(self.pipeline.normalize(line, self.lang))
         if len(whole.pieces) < self.lengths.usual:
             return [whole] if whole.pieces else []
-        text = whole.text.encode(errors="replace").decode()  # Python's strings may be no Unicode
-        sentences = sentencex.segment(self.lang.partition("_")[0], text)
+        language, blocks = self.lang.partition("_")[0], _BLOCK.findall(_ODD.sub(" ", whole.text))
+        sentences = (
+            sentence for block in blocks for sentence in sentencex.segment(language, block)
+        )
         return [part for sentence in sentences for part in self._fitting(self._segment(sentence))]
 
     def _segment(self, text: str) -> Segment:

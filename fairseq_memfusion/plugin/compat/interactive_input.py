@@ -6,11 +6,10 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
-from fairseq_memfusion.text.readers.stream import lines_of
-
 
 def read_as_translate_does(lang: str) -> None:
     """It ends a line of a file at a lone CR, and bytes that are not UTF-8 end in a traceback."""
+    from fairseq_memfusion.text.readers.stream import lines_of  # training need not load readers
 
     def buffered_read(name: str, buffer_size: int) -> Iterator[list[str]]:
         with lines_of(Path(name), lang) as (batches, _):

@@ -1,0 +1,356 @@
+"""memfusion export and translate, and Translator, on a small trained model."""
+
+import codecs
+import gzip
+import json
+import logging
+import random
+import re
+import shutil
+import subprocess
+import sys
+from argparse import Namespace
+
+import ctranslate2
+import pytest
+import safetensors.torch
+import torch
+from commands import BIN, OURS, call, lines, translations
+from ctranslate2.converters import FairseqConverter
+from fairseq import checkpoint_utils
+from toys import SMALL, SMALL_RECURRENT, build, toy_task
+from training import train_here
+
+from fairseq_memfusion import InputError, Translator
+from fairseq_memfusion.cli import export as export_command
+from fairseq_memfusion.cli import translate as translate_command
+from fairseq_memfusion.plugin.stock import from_stock
+from fairseq_memfusion.plugin.survey import task_for
+from fairseq_memfusion.text.pipeline import TextPipeline
+
+WIDE = [*SMALL, "--encoder-embed-dim", "64", "--decoder-embed-dim", "64"]
+ODD = ["", "   ", "😀 ᚠᚢ \x00 ⌘", "<unk> </s> <pad> @@ a@@", "a\rb\u2028c\x0bd\x85e", "x" * 700]
+
+
+def export(*words):
+    try:
+        export_command.main(list(map(str, words)))
+    finally:
+        logging.disable(logging.NOTSET)
+
+
+@pytest.fixture(scope="module")
+def run(sample_data, tmp_path_factory):
+    run = tmp_path_factory.mktemp("portable") / "run"
+    flags = ["--max-update", "240", "--save-interval-updates", "60", "--no-valid-bleu"]
+    train_here(sample_data, run, *WIDE, *flags, arch="transformer_baseline")
+    return run
+
+
+@pytest.fixture(scope="module")
+def model(run, sample_data):
+    """Made from copies, which are gone by the time that it is used."""
+    work = run.parent / "work"
+    copies = shutil.copytree(run, work / "run"), shutil.copytree(sample_data, work / "data")
+    export(copies[0], "--data", copies[1], "--no-average", "--out", work / "model")
+    shutil.move(work / "model", run.parent)
+    shutil.rmtree(work)
+    return run.parent / "model"
+
+
+@pytest.fixture(scope="module")
+def translator(model):
+    return Translator.load(model)
+
+
+@pytest.fixture(scope="module")
+def sources(sample_data):
+    return lines(sample_data / "raw/test.src")
+
+
+@pytest.fixture(scope="module")
+def expected(run, sample_data, sources):
+    """By fairseq's generator."""
+    task = task_for(sample_data, None, None)
+    models, _ = checkpoint_utils.load_model_ensemble([str(run / "checkpoint_best.pt")], task=task)
+    search = Namespace(beam=5, max_len_a=2, max_len_b=20)
+    stock, found = task.build_generator(models, search).stock, []
+    for line in sources:
+        tokens = task.src_dict.encode_line(task.pipeline.encode(line, "en"), add_if_not_exist=False)
+        best = stock({"net_input": {"src_tokens": tokens.long()[None]}})[0][0]
+        found.append(task.pipeline.decode(task.tgt_dict.string(best["tokens"])))
+    assert sum(map(str.__eq__, found, lines(sample_data / "raw/test.tgt"))) > 5
+    return found
+
+
+@pytest.fixture
+def translate(model, tmp_path):
+    def translate(content, *flags):
+        (tmp_path / "in").write_bytes(content.encode() if isinstance(content, str) else content)
+        files = ["--input", str(tmp_path / "in"), "--output", str(tmp_path / "out")]
+        translate_command.main([str(model), *files, *flags])
+        return (tmp_path / "out").read_bytes().decode().split("\n")[:-1]
+
+    return translate
+
+
+def test_it_translates_as_fairseq_does_and_needs_no_torch(model, sources, expected):
+    code = "import sys; sys.modules['torch'] = None\n"
+    code += "from fairseq_memfusion.cli.main import main; main()"
+    output = call(sys.executable, "-c", code, "translate", model, stdin="\n".join(sources))
+    assert output == "".join(f"{line}\n" for line in expected)
+
+
+def test_the_folder_holds_no_pickle_and_no_path(model):
+    assert {path.suffix for path in model.iterdir()} == {".json", ".txt", ".safetensors", ".onnx"}
+    for path in model.iterdir():
+        for place in (model.parent.name, "site-packages", "fairseq_memfusion/"):
+            assert place.encode() not in path.read_bytes()
+
+
+@pytest.mark.parametrize("fast", [False, True])
+def test_one_line_of_plain_text_for_each_line(model, sources, fast):
+    found = Translator.load(model, fast=fast).translate([*ODD, "a\nb", *sources])
+    assert len(found) == len(ODD) + 1 + len(sources)
+    assert found[:2] == ["", ""] and all(found[2:])
+    assert not re.search(r"<unk>|</?s>|@@|[￭␣␛\r\n]|madeupword", "".join(found))
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_line_does_not_depend_on_its_neighbours(translator, sources, seed):
+    rng = random.Random(seed)
+    words = " ".join(sources).split()  # nonsense, on which a model runs to its limit
+    mixed = [*sources, *ODD, *(" ".join(rng.sample(words, rng.randint(1, 9))) for _ in range(30))]
+    rng.shuffle(mixed)
+    assert translator.translate(mixed) == [translator.translate([line])[0] for line in mixed]
+
+
+def test_a_long_line_is_translated_sentence_by_sentence(translator, sources, expected):
+    assert translator.translate([" ".join(sources * 10)]) == ["".join(expected * 10)]
+
+
+@pytest.mark.parametrize(
+    "flags", [[], ["--no-repeat-ngram-size", "50", "--print-alignment"]], ids=str
+)
+def test_fairseq_interactive_keeps_the_same_rules(
+    run, sample_data, translator, sources, flags, write
+):
+    given = [sources[0], " ".join(sources * 6), *ODD, sources[1]]
+    path = write("input.txt", codecs.BOM_UTF8 + "\r\n".join(given).encode())
+    command = ["fairseq-interactive", sample_data, *OURS, "--path", run / "checkpoint_best.pt"]
+    output = call(*command, "--input", path, "--buffer-size", "4", "--batch-size", "3", *flags)
+    assert translations(output) == translator.translate(given)
+    if flags:
+        pieces, pairs = (re.search(rf"^{x}-1\t(.*)", output, re.M)[1].split() for x in "HA")
+        assert [int(pair.split("-")[1]) for pair in pairs] == list(range(len(pieces) - 1))
+
+
+def test_fast_is_nearly_the_same(model, sources, expected):
+    assert sum(map(str.__eq__, Translator.load(model, fast=True).translate(sources), expected)) > 17
+
+
+def test_nbest_scores_and_alignments(translate, sources, expected):
+    given = [sources[0], "", " ".join(sources[:9])]
+    found = [
+        json.loads(line)["translations"] for line in translate("\n".join(given), "--nbest", "7")
+    ]
+    assert [len(line) for line in found] == [7, 1, 7]
+    for line in found:
+        scores = [one["score"] for one in line]
+        assert scores == sorted(scores, reverse=True) and scores[0] <= 0
+    (aligned,) = json.loads(translate(given[2], "--alignments")[0])["translations"]
+    assert aligned["text"] == "".join(expected[:9])
+    source, places = aligned["source_pieces"], aligned["alignment"]
+    assert len(places) == len(aligned["target_pieces"])
+    ends = [place for place, piece in enumerate(source) if piece in ".?"]
+    assert places[0] <= ends[0] and ends[-2] < places[-1] < len(source)
+
+
+def test_it_streams(model, translator, sources, expected):
+    endless = (sources[number % len(sources)] for number in range(10**12))
+    assert (
+        next(translator.stream("" if n % 99 else x for n, x in enumerate(endless))) == expected[0]
+    )
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "encoding": "utf-8"}
+    with subprocess.Popen([BIN / "memfusion", "translate", model], **pipes) as process:
+        for line, right in zip(sources[:3], expected, strict=False):  # each waits for the last
+            print(line, file=process.stdin, flush=True)
+            assert process.stdout.readline() == f"{right}\n"
+    assert process.returncode == 0
+
+
+@pytest.mark.parametrize(
+    "save",
+    [
+        lambda text: codecs.BOM_UTF8 + text.replace("\n", "\r\n").encode(),
+        lambda text: text.encode("utf-16"),
+        lambda text: text.replace("\n", "\r").encode(),
+        lambda text: gzip.compress(text.rstrip().encode()),
+    ],
+    ids=["Windows", "UTF-16", "CR", "gzip"],
+)
+def test_files_as_they_are_saved(translate, sources, expected, save, capsys):
+    assert translate(save("\n".join(["", *sources, ""]))) == ["", *expected]
+    assert "translating 22 lines" in capsys.readouterr().err
+
+
+def test_bad_input_leaves_the_output_as_it_was(translate, model, tmp_path):
+    before = translate("The fuse.\n")
+    with pytest.raises(InputError, match=r"in, line 3: not UTF-8"):
+        translate(b"a\nb\ncaf\xe9 au lait\n")
+    with pytest.raises(InputError, match="the nbest is 0"):
+        translate("a", "--nbest", "0")
+    with pytest.raises(InputError, match="is the input"):
+        translate("a", "--output", str(tmp_path / "in"))
+    assert lines(tmp_path / "out") == before and translate("") == []
+    done = subprocess.run(
+        [BIN / "memfusion", "translate", model], input=b"\n\xff", capture_output=True
+    )
+    assert done.stderr.decode().startswith("error: standard input, line 2: not UTF-8")
+
+
+def test_bad_calls(model, translator):
+    with pytest.raises(TypeError, match="list of lines"):
+        translator.translate("The fuse.")
+    for options, cause in [({"beam": 0}, "beam is 0"), ({"device": "abacus"}, "cannot use")]:
+        with pytest.raises(InputError, match=cause):
+            Translator.load(model, **options)
+
+
+def test_a_damaged_or_newer_folder_is_refused_by_name(model, run, tmp_path):
+    copy = shutil.copytree(model, tmp_path / "model")
+    for path in copy.iterdir():
+        whole = path.read_bytes()
+        for damaged in (None, whole[: len(whole) // 2], whole.replace(b"4", b"5", 1) + b"0"):
+            path.unlink(missing_ok=True) if damaged is None else path.write_bytes(damaged)
+            with pytest.raises(InputError, match=rf"{path.name}: (damaged|missing|make a model)"):
+                Translator.load(copy)
+        path.write_bytes(whole)
+    record = json.loads((model / "model.json").read_text())
+    for change, cause in [({"beam": "5"}, "damaged"), ({"format_version": 2}, "needs a newer")]:
+        (copy / "model.json").write_text(json.dumps(record | change))
+        assert cause in call("memfusion", "translate", copy, ok=False)
+    assert "memfusion export" in call("memfusion", "translate", run, ok=False)
+
+
+def test_an_ensemble_is_fairseqs(model, run, sample_data, sources, tmp_path):
+    flags = [*SMALL_RECURRENT, "--max-update", "30", "--no-valid-bleu"]
+    train_here(sample_data, tmp_path / "run", *flags, arch="gru_seq2seq")
+    export(tmp_path / "run", "--out", tmp_path / "model")
+    paths = f"{run}/checkpoint_best.pt:{tmp_path}/run/checkpoint_best.pt"
+    command = [
+        "fairseq-interactive",
+        sample_data,
+        *OURS,
+        "--path",
+        paths,
+        "--temperature",
+        "1.0000001",
+    ]
+    expected = translations(call(*command, stdin="\n".join(sources)))
+    assert Translator.load([model, tmp_path / "model"]).translate(sources * 5) == expected * 5
+    with pytest.raises(InputError, match="no attention"):
+        Translator.load(tmp_path / "model").hypotheses([], alignments=True)
+
+    train_here(
+        sample_data,
+        tmp_path / "back",
+        *flags,
+        "--max-update",
+        "1",
+        "-s",
+        "zh",
+        "-t",
+        "en",
+        arch="gru_seq2seq",
+    )
+    export(tmp_path / "back", "--out", tmp_path / "model", "--overwrite")
+    with pytest.raises(InputError, match="differ in direction"):
+        Translator.load(model, tmp_path / "model")
+
+
+def test_checkpoints_are_averaged_only_where_validation_gains(run, model, tmp_path):
+    """The mean of two spoiled copies is the trained model."""
+    state, copy = torch.load(run / "checkpoint_best.pt"), tmp_path / "run"
+    copy.mkdir()
+    noise = {k: torch.randn(x.shape) * 0.2 * (x.ndim == 1) for k, x in state["model"].items()}
+    for name, sign in {"_9_90": 5, "_10_100": -1, "_11_110": 1, "_best": 3}.items():
+        spoiled = {k: x + sign * noise[k] if x.ndim == 1 else x for k, x in state["model"].items()}
+        torch.save(state | {"model": spoiled}, copy / f"checkpoint{name}.pt")
+
+    def chosen():
+        export(copy, "--out", tmp_path / "model", "--overwrite")
+        weights = (
+            safetensors.torch.load_file(m / "weights.safetensors")
+            for m in (tmp_path / "model", model)
+        )
+        torch.testing.assert_close(*weights)
+        return json.loads((tmp_path / "model/model.json").read_text())["origin"]["checkpoints"]
+
+    assert chosen() == ["checkpoint_10_100.pt", "checkpoint_11_110.pt"]
+    shutil.copy(run / "checkpoint_best.pt", copy)
+    (copy / "checkpoint_10_100.pt").unlink()
+    assert chosen() == ["checkpoint_best.pt"]
+
+
+def test_export_deletes_nothing_of_the_users(run, model, sample_data, tmp_path):
+    copy = shutil.copytree(model, tmp_path / "model")
+    (copy / "notes.txt").write_text("mine")
+    (tmp_path / "cut.pt").write_bytes((run / "checkpoint_best.pt").read_bytes()[:999])
+    for words, cause in [
+        ([run, "--out", copy], "give --overwrite"),
+        ([run, "--out", copy, "--overwrite"], "notes.txt: --overwrite would delete"),
+        ([run, "--out", sample_data, "--overwrite"], "not made by memfusion export"),
+        ([run, "--out", tmp_path / "new", "--data", tmp_path / "gone"], "give --data"),
+        ([sample_data, "--out", tmp_path / "new"], "has no checkpoint_best.pt"),
+        ([tmp_path / "cut.pt", "--out", tmp_path / "new"], "cut.pt is damaged"),
+    ]:
+        with pytest.raises(InputError, match=cause):
+            export(*words)
+    assert not (tmp_path / "new").exists() and Translator.load(copy)
+
+
+def test_a_stock_checkpoint_goes_to_ctranslate2_and_comes_back(run, sources, expected, tmp_path):
+    stock = tmp_path / "stock"
+    export(run / "checkpoint_best.pt", "--format", "fairseq", "--out", stock)
+    FairseqConverter(str(stock / "model.pt"), str(stock)).convert(str(tmp_path / "ct2"))
+    pipeline = TextPipeline.load(stock)
+    pieces = [pipeline.encode(line, "en") for line in sources]
+    results = ctranslate2.Translator(str(tmp_path / "ct2")).translate_batch(
+        [line.split() for line in pieces], beam_size=5, disable_unk=True
+    )
+    found = [pipeline.decode(" ".join(result.hypotheses[0])) for result in results]
+    assert sum(map(str.__eq__, found, expected)) > 18
+    export(stock / "model.pt", "--out", tmp_path / "back")
+    assert Translator.load(tmp_path / "back").translate(sources) == expected
+
+    # As from a user who has never had our pipeline: words in, words out.
+    (stock / "pipeline.json").unlink()
+    with pytest.raises(InputError, match="give their --bpe-codes"):
+        export(stock / "model.pt", "--out", tmp_path / "theirs")
+    export(stock / "model.pt", "--bpe-codes", stock / "codes.en.txt", "--out", tmp_path / "theirs")
+    plain = [index for index, line in enumerate(pieces) if not re.search("[￭␣]", line)]
+    words = Translator.load(tmp_path / "theirs").translate(
+        pieces[i].replace("@@ ", "") for i in plain
+    )
+    squeezed = ["".join(line.split()) for line in words]
+    assert squeezed == ["".join(expected[index].split()) for index in plain] and len(plain) > 10
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        ("transformer --encoder-learned-pos", "--encoder-learned-pos"),
+        ("transformer --activation-fn tanh", "--activation-fn tanh"),
+        ("transformer --decoder-output-dim 16", "an option that transformer_baseline lacks"),
+        ("transformer_iwslt_de_en --share-decoder-input-output-embed", None),
+    ],
+)
+def test_only_stock_models_that_we_can_equal_come_in(flags, cause):
+    stock = build(toy_task(), *flags.split())
+    if cause is None:
+        network, _ = from_stock(stock)
+        assert torch.equal(network.output_weight, stock.decoder.embed_tokens.weight)
+    else:
+        with pytest.raises(InputError, match=cause):
+            from_stock(stock)
