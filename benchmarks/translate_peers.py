@@ -1,7 +1,7 @@
 """Runs one contender of translate_speed.py, and writes its translations and its time.
 
 Each has a process of its own, which imports only what that contender needs. The time leaves out
-loading. The peers are given pieces and give pieces; `Translator` is also timed on the text.
+loading. CTranslate2 and `Translator` are timed from text to text, through the same pipeline.
 """
 
 import argparse
@@ -30,9 +30,9 @@ def _timed(translate: Callable[[list[Any]], list[str]], lines: list[Any], job: J
 def translator(job: Job) -> Outcome:
     from fairseq_memfusion.search.beam import Settings
     from fairseq_memfusion.search.folder import ModelFolder
-    from fairseq_memfusion.search.translator import FAST_MARGIN, Translator
+    from fairseq_memfusion.search.translator import FAST, Translator
 
-    settings = Settings(**job["search"], margin=FAST_MARGIN if job["fast"] else None)
+    settings = Settings(**job["search"], **(FAST if job["fast"] else {}))
     loaded = Translator(
         [ModelFolder(Path(job["model"]))], settings, job["fast"], "cpu", job["cores"]
     )
@@ -42,6 +42,9 @@ def translator(job: Job) -> Outcome:
 def ctranslate2(job: Job) -> Outcome:
     import ctranslate2
 
+    from fairseq_memfusion.text.pipeline import TextPipeline
+
+    pipeline = TextPipeline.load(Path(job["pipeline"]))
     loaded = ctranslate2.Translator(
         job["model"],
         compute_type=job["type"],
@@ -50,8 +53,9 @@ def ctranslate2(job: Job) -> Outcome:
     )
     search, size = job["search"], job["batch"]
 
-    def translate(lines: list[list[str]]) -> list[str]:
+    def translate(texts: list[str]) -> list[str]:
         """Longest first, and with each batch's own length limit, as the others have."""
+        lines = [pipeline.encode(text, job["lang"]).split() for text in texts]
         order = sorted(range(len(lines)), key=lambda index: -len(lines[index]))
         results = []
         for start in range(0, len(order), size):
@@ -68,9 +72,9 @@ def ctranslate2(job: Job) -> Outcome:
             )
         results = [result.result() for result in results] if len(lines) > 1 else results
         found = {index: " ".join(r.hypotheses[0]) for index, r in zip(order, results, strict=True)}
-        return [found[index] for index in range(len(lines))]
+        return [pipeline.decode(found[index]) for index in range(len(lines))]
 
-    return _timed(translate, [line.split() for line in job["pieces"]], job)
+    return _timed(translate, job["texts"], job)
 
 
 def fairseq(job: Job) -> Outcome:

@@ -33,7 +33,7 @@ from fairseq_memfusion.text.pipeline import TextPipeline
 BIN = Path(sys.executable).parent
 CORES = usable_cores()
 MKL = {"CT2_USE_MKL": "1"}
-_TUNING_LINES = 256
+_TUNING_LINES = 400
 _TUNING_LINES_ALONE = 40
 
 Job = dict[str, Any]
@@ -138,9 +138,10 @@ class Race:
         choices: list[list[Job]] = [
             [{"workers": workers, "threads": threads} for workers, threads in ways],
             [{"environment": variables} for variables in libraries],
-            [{"batch": size} for size in ([1] if alone else [32, 8, 16, 64])],
+            [{"batch": size} for size in ([1] if alone else [16, 4, 8, 32, 64])],
         ]
         job = {"runner": "ctranslate2", "model": str(self.work / "ct2"), "map": False}
+        job |= {"pipeline": str(self.data.path), "lang": self.langs[0]}
         found = {
             f"CTranslate2 {kind}": Contender(job | {"type": kind}, choices, True)
             for kind in ("float32", "int8")
@@ -183,7 +184,7 @@ class Race:
         if status:
             sys.exit(screen.read_text()[-2000:])
         found, seconds = json.loads(exchange.read_text())
-        found = found if job["runner"] == "translator" else list(map(self.pipeline.decode, found))
+        found = list(map(self.pipeline.decode, found)) if job["runner"] == "fairseq" else found
         return Result(found, seconds, whole, usage.ru_maxrss / 1024)
 
     def _fairseq_input(self, job: Job) -> Job:

@@ -13,6 +13,7 @@ from toys import EOS, PAD, build, configuration, ragged_batch, toy_task
 
 from fairseq_memfusion.errors import InputError
 from fairseq_memfusion.layers.candidate_box import best_columns
+from fairseq_memfusion.layers.layout import Hypotheses
 from fairseq_memfusion.models.network import Annotations
 from fairseq_memfusion.plugin.generator import Generator
 
@@ -25,7 +26,8 @@ def task():
 def first_step(model, source, wants_attention=False):
     state = model.network.start(model.network.encode(source, Annotations()))
     state.wants_attention = wants_attention
-    return model.network.step(torch.full((len(source), 1), EOS), state), state
+    tokens = torch.full((len(source), 1), EOS)
+    return model.network.step(tokens, Hypotheses(tokens), state), state
 
 
 @pytest.mark.parametrize("columns", [3, 10, 640, 704, 777, 30_000])

@@ -21,11 +21,11 @@ from fairseq_memfusion.plugin.generator import Generator, can_replace
 from fairseq_memfusion.search.batches import search
 from fairseq_memfusion.search.beam import Settings, Source, beam_search
 from fairseq_memfusion.search.engines import Engines
-from fairseq_memfusion.search.graphs import GraphEngine
+from fairseq_memfusion.search.graphs import FAST_FILES, WEIGHTS_FILE, GraphEngine
 from fairseq_memfusion.search.lines import best_combinations
 from fairseq_memfusion.search.shortlist import COMMON, FOR_EACH, Shortlist, learn_shortlist
 from fairseq_memfusion.search.steps import Steps, TorchEngine
-from fairseq_memfusion.search.tracing import model_files
+from fairseq_memfusion.search.tracing import _trace, model_files, weights_file
 
 UNTRACED = {"bigru_multichannel", "bigru_pos", "bigru_syntax", "nseq2seq --source-bert made-up"}
 VARIANTS = [
@@ -232,17 +232,18 @@ def test_int8_over_a_shortlist_is_near_the_exact_scores_of_those_words(arch):
     by_token = np.arange(64)[:, None] // 2 + 30
     shortlist, steps = Shortlist(np.arange(64) < 12, by_token), Steps([model.network], 1024)
     listed = sorted({*range(12), 30, *(t // 2 + 30 for s in sources for t in s.tokens.tolist())})
-    inputs = np.full((2, 1), EOS), np.zeros((2, 1), np.int64)
+    inputs = np.full((2, 1), EOS), np.arange(2)[:, None]
     fast, exact = GraphEngine(model_files(steps, shortlist), 1, True), TorchEngine(steps)
     scores, words, end, _ = fast.step(fast.begin(sources), *inputs, len(listed))
     every, order, *_ = exact.step(exact.begin(sources), *inputs, 64)
+    scores, words, every, order = (x[:, 0] for x in (scores, words, every, order))
     expected = torch.tensor(np.take_along_axis(every, order.argsort(1), 1))[:, listed].log_softmax(
         1
     )
     assert np.sort(words).tolist() == [listed] * 2
     found = torch.tensor(np.take_along_axis(scores, words.argsort(1), 1))
     assert 1e-4 < (found - expected).abs().max() < 0.15
-    assert end[:, 0].tolist() == found[:, EOS].tolist()
+    assert end.ravel().tolist() == found[:, EOS].tolist()
 
 
 def test_a_shortlist_holds_each_tokens_translation_and_its_copy():
@@ -256,6 +257,28 @@ def test_a_shortlist_holds_each_tokens_translation_and_its_copy():
         listed = shortlist.of(np.array([token])).tolist()
         assert {translation[token - 4], size - 1 - token} <= set(listed)
         assert listed[:4] == [0, 1, 2, 3] and len(listed) <= 4 + COMMON + FOR_EACH + 1
+
+
+@pytest.mark.parametrize("arch", ["transformer_memgru_attn", "lstm_attention", "nseq2seq"])
+def test_pruning_gives_the_same_whether_it_skips_work_or_not(arch):
+    """In a batch the graphs leave out the pruned, alone the grid narrows, and torch does all."""
+    model, sources = ready_to_end(build(toy_task(), arch)), sources_of(sentences(LENGTHS))
+    steps, settings = Steps([model.network], 1024), Settings(max_len_b=9, prune=0.7)
+    weights = weights_file(steps)
+    files = {
+        FAST_FILES[k]: graph.SerializeToString() for k, graph in _trace(steps, weights).items()
+    }
+    in_float32 = GraphEngine(files | {WEIGHTS_FILE: weights}, 1, fast=True)
+
+    def best(engine, sources, settings=settings):
+        return [beam[0].tokens for beam in beam_search(engine, sources, settings)]
+
+    expected = best(TorchEngine(steps), sources)
+    assert best(in_float32, sources) == expected
+    assert [best(in_float32, [source])[0] for source in sources] == expected
+    assert best(in_float32, sources, replace(settings, prune=None)) != expected
+    greedy = best(in_float32, sources, replace(settings, prune=None, beam=1))
+    assert best(in_float32, sources, replace(settings, prune=1e-5, margin=0)) == greedy
 
 
 def test_a_margin_saves_steps_and_a_wide_one_changes_nothing(monkeypatch):

@@ -17,7 +17,7 @@ _EXPORT = OutputFolder(
     "memfusion export",
     ("model.json", "model.pt"),
     re.compile(
-        r"model\.(json|pt)|(weights|shortlist)\.safetensors|(begin|step|keep|narrow)(\.int8)?\.onnx"
+        r"model\.(json|pt)|(weights|shortlist)\.safetensors|(begin|step|keep|pruned|narrow)(\.int8)?\.onnx"
         r"|(bert|tagger)(/.*)?"
         r"|(pipeline|analysis)\.json|user_dict\.txt|(dict|codes)\.[\w-]+\.txt|\.DS_Store"
     ),

@@ -26,7 +26,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--input", "-i", type=Path, metavar="FILE", help="default: standard input")
     add("--output", "-o", type=Path, metavar="FILE", help="written only once it is whole")
     add("--encoding", metavar="NAME", help="of input that is not UTF-8, such as gb18030")
-    add("--fast", action="store_true", help="int8 and an earlier stop, for a little BLEU")
+    add("--fast", action="store_true", help="int8, a shortlist and pruning, for a little BLEU")
     add("--beam", type=int, metavar="N", help="default: as the run was scored, mostly 5")
     add("--length-penalty", type=float, default=1.0, metavar="X", help="above 1 is longer")
     add("--device", default="cpu", help="such as cuda; default: %(default)s")

@@ -41,13 +41,12 @@ class History:
 
     def follow(self, parents: Tensor) -> None:
         """See `State.follow`."""
-        self.visible = _gathered(self.visible, 2, parents[:, None, :, None])
+        self.visible = self.visible.flatten(0, 2)[parents][:, None]
 
-    def grow(self) -> None:
+    def grow(self, tokens: Tensor) -> None:
         """Before a step: each hypothesis will also see the key that it adds."""
-        places = torch.arange(self.visible.size(2), device=self.visible.device)
-        own = (places[:, None] == places).expand(self.visible.size(0), 1, -1, -1)
-        self.visible = torch.cat([self.visible, own], 3)
+        places = (tokens >= 0).cumsum(1, dtype=torch.long)[:, None, :, None]
+        self.visible = torch.cat([self.visible, places == places.mT], 3)
 
     def keep(self, sentences: Tensor) -> None:
         """See `State.keep`. Beams soon agree on their start, so most old keys can go."""
@@ -55,12 +54,8 @@ class History:
         seen = visible[:, 0].long().sum(1).clamp(max=1)
         places = seen.argsort(dim=1, descending=True, stable=True)[:, : seen.sum(1).max()]
         cells = places + sentences[:, None] * seen.size(1)
-        self.visible = _gathered(visible, 3, places[:, None, None])
+        self.visible = visible.gather(3, places[:, None, None].expand(-1, 1, visible.size(2), -1))
         self.earlier = map_tensors(lambda _, x: x.flatten(0, 1)[cells], self.earlier)
-
-
-def _gathered(x: Tensor, axis: int, index: Tensor) -> Tensor:
-    return x.gather(axis, index.expand(*x.shape[:axis], index.size(axis), *x.shape[axis + 1 :]))
 
 
 class _Attention(nn.Module):

@@ -125,6 +125,6 @@ def attend(
     if not torch.jit.is_tracing():
         return _attend(query, key, value, visible, heads, dropout)
     if "traced" not in vars(visible):  # once for all layers, with a row for each query
-        has_rows = int(visible.size(2)) > 1
-        vars(visible)["traced"] = visible if has_rows else visible.repeat(1, 1, query.size(1), 1)
+        mask, has_rows = torch.where(visible, 0.0, -math.inf), int(visible.size(2)) > 1
+        vars(visible)["traced"] = mask if has_rows else mask.repeat(1, 1, query.size(1), 1)
     return _TracedAttention.apply(query, key, value, vars(visible)["traced"], heads)

@@ -63,11 +63,6 @@ class Layout:
                     Selection((is_token.cumsum(0) - 1).clamp_(min=0), (~is_token).nonzero()[:, 0]),
                 )
 
-    @classmethod
-    def full(cls, grid: Tensor) -> "Layout":
-        """Of a [batch, length] with no padding."""
-        return cls(torch.ones_like(grid, dtype=torch.bool), packed=False)
-
     def pack(self, grid: Tensor) -> Tensor:
         """[batch, length, ...] -> [rows, ...]. Some rows may be padding, or zeros."""
         return self.pack_cells(grid.flatten(0, 1))
@@ -129,6 +124,29 @@ class Layout:
         steps = torch.arange(self.mask.size(1), device=self.mask.device)
         # Left padding sees itself, so that no softmax is over nothing.
         return (self._visible & (steps[:, None] > steps)) | (steps[:, None] == steps)
+
+
+class Hypotheses(Layout):
+    """The grid of one decoding step, [sentences, hypotheses]. Every cell is a row, unless only
+    some are `alive`."""
+
+    def __init__(self, tokens: Tensor, alive: Tensor | None = None) -> None:
+        super().__init__(tokens >= 0 if alive is None else alive, packed=False)
+        self._tokens = tokens
+        self._cells = self._rows = None
+        if alive is not None:
+            self._cells = alive.flatten().nonzero()[:, 0]
+            self._rows = (alive.flatten().cumsum(0, dtype=torch.long) - 1).view_as(alive)
+
+    def pack(self, grid: Tensor) -> Tensor:
+        return self.pack_cells(grid.reshape(-1) if grid.ndim == 2 else grid.flatten(0, 1))
+
+    def pack_cells(self, cells: Tensor) -> Tensor:
+        return cells if self._cells is None else cells.index_select(0, self._cells)
+
+    def unpack(self, rows: Tensor, *cell_shape: int) -> Tensor:
+        """[rows, features] -> [sentences, hypotheses, features]."""
+        return rows.reshape(*self._tokens.shape, -1) if self._rows is None else rows[self._rows]
 
 
 def share_of(mask: Tensor, share: float) -> Tensor:

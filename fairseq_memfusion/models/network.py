@@ -5,7 +5,7 @@ from typing import Any, Protocol
 
 from torch import Tensor, nn
 
-from fairseq_memfusion.layers.layout import Layout, Memory
+from fairseq_memfusion.layers.layout import Hypotheses, Layout, Memory
 from fairseq_memfusion.layers.linear import linear
 from fairseq_memfusion.layers.loss import smoothed_cross_entropy
 
@@ -41,7 +41,7 @@ class Encoded:
 class State(Protocol):
     """What step-by-step decoding carries from one step to the next: a dataclass of tensors.
 
-    Every sentence has as many hypotheses, and they lie sentence by sentence.
+    Every sentence has as many hypotheses, and they are numbered sentence by sentence.
     """
 
     wants_attention: bool
@@ -49,7 +49,7 @@ class State(Protocol):
     words: Tensor | None  # [hypotheses, few], where the last step scored only these
 
     def follow(self, parents: Tensor) -> None:
-        """[sentences, hypotheses]: which of its sentence's hypotheses each new one continues."""
+        """[sentences, hypotheses]: the number of the hypothesis that each new one continues."""
 
     def keep(self, sentences: Tensor) -> None:
         """Go on with these sentences, of which any may be repeated, and let go of the rest."""
@@ -79,9 +79,9 @@ class Network(nn.Module):
         """The state before the first step, with one hypothesis for each sentence."""
         raise NotImplementedError
 
-    def step(self, tokens: Tensor, state: Any) -> Tensor:
-        """Each one's last token, [sentences, hypotheses] -> [sentences hypotheses, words]: the
-        logits of every word, or of the state's `words`."""
+    def step(self, tokens: Tensor, layout: Hypotheses, state: Any) -> Tensor:
+        """Each one's last token, [sentences, hypotheses] -> [rows, words]: the logits of every
+        word, or of the state's `words`."""
         raise NotImplementedError
 
     def side_outputs(self, previous: Tensor, features: Tensor) -> list[tuple[Tensor, Tensor]]:

@@ -5,7 +5,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from fairseq_memfusion.layers.candidate_box import CandidateBox, logits_of
-from fairseq_memfusion.layers.layout import Layout
+from fairseq_memfusion.layers.layout import Hypotheses, Layout
 from fairseq_memfusion.layers.linear import linear
 from fairseq_memfusion.models.config import Needs
 from fairseq_memfusion.models.network import Annotations, Encoded, Network, Vocabularies
@@ -71,11 +71,11 @@ class Recurrent(Network):
         assert isinstance(encoded, RecurrentEncoded)
         return self.decoder.start(encoded)
 
-    def step(self, tokens: Tensor, state: RecurrentState) -> Tensor:
-        features = self.decoder.step(tokens, state)
+    def step(self, tokens: Tensor, layout: Hypotheses, state: RecurrentState) -> Tensor:
+        features = layout.pack_cells(self.decoder.step(tokens, state))
         if self.box is None or not self.words_a_step:
             return linear(features, self.output_weight)
-        words, odds = self.box.propose(self.decoder.table(tokens.flatten()), features)
+        words, odds = self.box.propose(self.decoder.table(layout.pack(tokens)), features)
         state.words = F.pad(words, (0, 1), value=self.pad)  # for the others: no search picks it
         return logits_of(words, odds, features, self.output_weight)
 

@@ -10,7 +10,7 @@ from fairseq_memfusion.layers.additive_attention import AdditiveAttention, Synta
 from fairseq_memfusion.layers.attention import Keys
 from fairseq_memfusion.layers.blocks import CrossAttentionBlock, Shape
 from fairseq_memfusion.layers.dropout import Dropout
-from fairseq_memfusion.layers.layout import Layout
+from fairseq_memfusion.layers.layout import Hypotheses, Layout
 from fairseq_memfusion.layers.linear import Linear, compute_dtype
 from fairseq_memfusion.layers.nested import rows_of
 from fairseq_memfusion.layers.recurrent import DECODER_CELLS, CellState, RecurrentLayer
@@ -33,20 +33,13 @@ class RecurrentState:
     words: Tensor | None = None
 
     def follow(self, parents: Tensor) -> None:
-        self._select(self._numbers().gather(1, parents))
+        self.cells, self.summary = rows_of((self.cells, self.summary), parents.flatten())
 
     def keep(self, sentences: Tensor) -> None:
-        self._select(self._numbers()[sentences])
+        numbers = torch.arange(self.cells[0][0].size(0), device=sentences.device)
+        self.follow(numbers.view(self.mask.size(0), -1)[sentences])
         by_sentence = self.keys, self.pruned_keys, self.kept, self.mask
         self.keys, self.pruned_keys, self.kept, self.mask = rows_of(by_sentence, sentences)
-
-    def _numbers(self) -> Tensor:
-        """[sentences, hypotheses]."""
-        rows = torch.arange(self.cells[0][0].size(0), device=self.mask.device)
-        return rows.view(self.mask.size(0), -1)
-
-    def _select(self, hypotheses: Tensor) -> None:
-        self.cells, self.summary = rows_of((self.cells, self.summary), hypotheses.flatten())
 
 
 class Decoder(nn.Module):
@@ -113,7 +106,7 @@ class Decoder(nn.Module):
         x, context = self._first_layer_step(embedded, state)
         for depth in range(1, len(self.layers)):
             x = self._advance(depth, self.dropout(x), state)
-        return self._output(x, context, embedded, Layout.full(tokens), state)
+        return self._output(x, context, embedded, Hypotheses(tokens), state)
 
     def _embed(self, tokens: Tensor) -> Tensor:
         x = self.table(tokens)

@@ -15,7 +15,7 @@ from fairseq_memfusion.layers.blocks import (
 from fairseq_memfusion.layers.embedding import InputEmbedding
 from fairseq_memfusion.layers.fusion import FUSIONS
 from fairseq_memfusion.layers.layer_fusion import LAYER_FUSIONS
-from fairseq_memfusion.layers.layout import Layout, Memory
+from fairseq_memfusion.layers.layout import Hypotheses, Layout, Memory
 from fairseq_memfusion.layers.linear import linear
 from fairseq_memfusion.layers.nested import rows_of
 from fairseq_memfusion.models.network import Annotations, Encoded, Network, Vocabularies
@@ -155,8 +155,8 @@ class Transformer(Network):
         layers = (layer for layer in self.decoder.layers if isinstance(layer, DecoderLayer))
         return [layer.source_keys(encoded) for layer in layers]
 
-    def step(self, tokens: Tensor, state: TransformerState) -> Tensor:
-        state.history.grow()
-        features = self.decoder(tokens, Layout.full(tokens), state)
+    def step(self, tokens: Tensor, layout: Hypotheses, state: TransformerState) -> Tensor:
+        state.history.grow(tokens)
+        features = self.decoder(tokens, layout, state)
         state.position = state.position + 1
         return linear(features, self.output_weight)

@@ -9,8 +9,9 @@ from fairseq.models import FairseqEncoder, FairseqEncoderDecoderModel, FairseqIn
 from torch import Tensor
 
 from fairseq_memfusion.errors import InputError
+from fairseq_memfusion.layers.layout import Hypotheses
 from fairseq_memfusion.models.network import Annotations, Encoded, Network, State, with_gradients_of
-from fairseq_memfusion.search.beam import TIDY_EVERY
+from fairseq_memfusion.search.beam import TIDY_AFTER
 from fairseq_memfusion.search.steps import among_all_words
 
 CHECKPOINT_FORMAT = 1
@@ -37,18 +38,19 @@ class Beams:
     state: State
     sentences: int
     width: int = 1
-    steps: int = 0
+    untidy: int = 0
 
     def reorder(self, order: Tensor) -> None:
         wanted = order // self.width
         kept, runs = wanted.unique_consecutive(return_counts=True)
         if runs.min() != runs.max():
             kept = wanted
-        self.steps += 1
-        present = torch.arange(self.sentences, device=order.device)
-        if self.steps % TIDY_EVERY == 0 or not torch.equal(kept, present):
+        self.untidy += self.width
+        numbers = torch.arange(len(kept), device=order.device)
+        if self.untidy >= TIDY_AFTER or len(kept) != self.sentences or not kept.equal(numbers):
             self.state.keep(kept)
-        self.state.follow((order % self.width).view(len(kept), -1))
+            self.untidy = 0
+        self.state.follow((order % self.width).view(len(kept), -1) + numbers[:, None] * self.width)
         self.sentences, self.width = len(kept), len(order) // len(kept)
 
 
@@ -99,7 +101,8 @@ class Decoder(FairseqIncrementalDecoder):
                 beams.reorder(sentences)
             self.set_incremental_state(incremental_state, "beams", beams)
         state = beams.state
-        logits = self.network.step(prev_output_tokens[:, -1].view(beams.sentences, -1), state)
+        tokens = prev_output_tokens[:, -1].view(beams.sentences, -1)
+        logits = self.network.step(tokens, Hypotheses(tokens), state)
         attention = None if state.attention is None else state.attention[:, None]
         return logits[:, None], {"attn": attention, "words": state.words}
 

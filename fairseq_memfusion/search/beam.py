@@ -17,9 +17,10 @@ from fairseq_memfusion.errors import InputError
 from fairseq_memfusion.runs.recipes import SEARCH
 from fairseq_memfusion.text.dictionary import EOS, PAD, SPECIALS, UNK
 
-TIDY_EVERY = 8  # steps between two calls of `keep`, if no sentence ends
-_IDLE_SHARE = 0.1  # finished sentences ride along until they are this much of a batch
+TIDY_AFTER = 40  # hypotheses of a sentence, over all steps, between two calls of `keep`
+_IDLE_SHARE = 0.2  # finished sentences ride along until they are this much of a batch
 _SPARE_WORDS = 3  # padding, <unk> and the end mark may be among a hypothesis's best
+_BY_SENTENCE = "sentences", "limits", "tokens", "rows_before", "costs", "alive", "ceilings"
 
 
 @dataclass(frozen=True)
@@ -31,8 +32,11 @@ class Settings:
     min_len: int = 1
     length_penalty: float = 1.0
     unknown_penalty: float = math.inf
-    # Give up on a sentence when its best open hypothesis scores this far under a finished one.
-    margin: float | None = None
+    # These two are not fairseq's. The search gives up on:
+    margin: float | None = (
+        None  # a sentence whose open hypotheses score this far under an ended one
+    )
+    prune: float | None = None  # a hypothesis whose log-probability is this far under the best
 
 
 @dataclass(frozen=True)
@@ -49,8 +53,8 @@ class Hypothesis:
     attention: np.ndarray | None = None  # [tokens, source tokens]
 
 
-# With a row for each hypothesis: the log-probabilities of its best next words, those words, the
-# log-probability of the end mark [rows, 1], and its attention if that is wanted.
+# [sentences, hypotheses, ...]: the log-probabilities of the best next words, those words, and the
+# end mark's. Then the attention, [sentences hypotheses, source], if it is wanted.
 Choices = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray | None]
 
 
@@ -62,7 +66,14 @@ class Engine(Protocol):
 
     def begin(self, sources: list[Source]) -> Any: ...
 
-    def step(self, state: Any, tokens: np.ndarray, parents: np.ndarray, best: int) -> Choices: ...
+    def step(
+        self,
+        state: Any,
+        tokens: np.ndarray,
+        parents: np.ndarray,
+        best: int,
+        alive: np.ndarray | None = None,
+    ) -> Choices: ...
 
     def keep(self, state: Any, sentences: np.ndarray) -> None: ...
 
@@ -91,58 +102,66 @@ class _Search:
         self.penalties = np.zeros(len(SPECIALS) + 1, np.float32)  # the last is for every word
         self.penalties[[PAD, EOS, UNK]] = math.inf, math.inf, settings.unknown_penalty
         self.ends: list[list[_End]] = [[] for _ in sources]
-        # For each step: its hypotheses' tokens, costs, numbers among the last step's
-        # continuations, and attention.
+        # For each step: its hypotheses' tokens, costs, rows in the step before, and attention.
         self.trail: list[tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray | None]] = []
 
         self.sentences = np.arange(len(sources))
         self.limits = np.array([_limit(len(s.tokens), engine, settings) for s in sources])
         self.tokens = np.full((len(sources), 1), EOS, np.int64)
-        self.parents = self.chosen = np.zeros_like(self.tokens)
+        self.parents = self.rows_before = self.sentences[:, None]
+        self.alive: np.ndarray | None = None
         self.costs = np.zeros((len(sources), 1), np.float32)
         # A sentence is finished once its best hypothesis costs this much for each token.
         self.ceilings = np.full(len(sources), math.inf)
 
     def run(self) -> None:
-        settings, first_limit, tidied = self.settings, self.limits.min(), 0
+        settings, first_limit, untidy = self.settings, int(self.limits.min()), 0
         for step in count():
             end_costs, finished = self._extend(), []
-            if step >= settings.min_len:
-                if step >= first_limit:
-                    self.costs[self.limits <= step] = math.inf  # only the end mark is left
-                divisor = (step + 1) ** settings.length_penalty
-                self._finish_hypotheses(end_costs, step, divisor)
-                if step >= first_limit or any(self.ends):
-                    finished = (~(self.costs[:, 0] < self.ceilings * divisor)).nonzero()[0].tolist()
-            if len(finished) == len(self.costs):
-                return
-            if finished:
+            if step >= first_limit:
+                self.costs[self.limits <= step] = math.inf  # only the end mark is left
+            bars = self._bars()
+            divisor = (step + 1) ** settings.length_penalty
+            if step >= settings.min_len and np.count_nonzero(ending := end_costs < bars):
+                self._finish_hypotheses(np.where(ending, end_costs, math.inf), step, divisor)
+            if step >= first_limit or any(self.ends):
+                finished = (~(self.costs[:, 0] < self.ceilings * divisor)).nonzero()[0].tolist()
+                if len(finished) == len(self.costs):
+                    return
                 self.costs[finished] = math.inf
-            if len(finished) > _IDLE_SHARE * len(self.costs) or step - tidied >= TIDY_EVERY:
-                self._drop(finished)
-                tidied = step
+            if settings.prune is not None:
+                self._prune(bars)
+            untidy += end_costs.shape[1]
+            if len(finished) > _IDLE_SHARE * len(self.costs) or untidy >= TIDY_AFTER:
+                self._drop(finished, end_costs.shape[1])
+                untidy = 0
 
     def _extend(self) -> np.ndarray:
         """Go on with the best continuations, and give the cost of ending each last hypothesis."""
         before, best = self.costs, self.best
         scores, words, end, attention = self.engine.step(
-            self.state, self.tokens, self.parents, best
+            self.state, self.tokens, self.parents, best, self.alive
         )
-        self.trail.append((self.tokens, before, self.chosen, attention))
+        self.trail.append((self.tokens, before, self.rows_before, attention))
         costs = self.penalties.take(words, mode="clip")
         costs -= scores
-        costs += before.reshape(-1, 1)
+        costs += before[:, :, None]
         chosen = costs.reshape(len(before), -1).argsort(1, "stable")[:, : self.settings.beam]
-        self.parents = chosen // best
         if len(before) > 1:
             chosen += np.arange(0, costs.size, before.shape[1] * best)[:, None]
-        self.tokens, self.costs, self.chosen = words.take(chosen), costs.take(chosen), chosen
-        return before - end.reshape(before.shape)
+        self.tokens, self.costs = words.take(chosen), costs.take(chosen)
+        self.parents = self.rows_before = chosen // best
+        return before - end[:, :, 0]
+
+    def _bars(self) -> np.ndarray | float:
+        """For each sentence, the cost from which a continuation is of no use."""
+        if self.settings.prune is not None:
+            return self.costs[:, :1] + self.settings.prune
+        return self.costs[:, -1:] if self.costs.shape[1] == self.settings.beam else math.inf
 
     def _finish_hypotheses(self, end_costs: np.ndarray, step: int, divisor: float) -> None:
         beam, nbest, margin = self.settings.beam, self.settings.nbest, self.settings.margin
-        worst = self.costs[:, -1:] if self.costs.shape[1] == beam else math.inf
-        for row in set((end_costs < worst).nonzero()[0].tolist()):
+        for row in set(np.isfinite(end_costs).nonzero()[0].tolist()):
             found = self.ends[self.sentences[row]]
             ranked = [(cost, -1) for cost in self.costs[row].tolist()]
             ranked += zip(end_costs[row].tolist(), count(row * end_costs.shape[1]))
@@ -154,20 +173,31 @@ class _Search:
             elif margin is not None and len(found) >= nbest:
                 self.ceilings[row] = margin - sorted(found)[-nbest].score
 
-    def _drop(self, finished: list[int]) -> None:
+    def _prune(self, bars: np.ndarray | float) -> None:
+        self.alive = self.costs < bars
+        if len(self.costs) > 1:
+            self.costs[~self.alive] = math.inf
+        else:  # a narrower grid is cheaper than one with gaps
+            kept, self.alive = np.s_[:, : max(1, np.count_nonzero(self.alive))], None
+            self.tokens, self.costs = self.tokens[kept], self.costs[kept]
+            self.parents = self.rows_before = self.parents[kept]
+
+    def _drop(self, finished: list[int], width: int) -> None:
         going = np.array(sorted(set(range(len(self.costs))).difference(finished)))
         self.engine.keep(self.state, going)
-        for name in ("sentences", "limits", "tokens", "parents", "chosen", "costs", "ceilings"):
-            setattr(self, name, getattr(self, name)[going])
+        for name in _BY_SENTENCE:
+            if (rows := getattr(self, name)) is not None:
+                setattr(self, name, rows[going])
+        self.parents = self.rows_before - ((going - np.arange(len(going))) * width)[:, None]
 
     def traced_back(self, end: _End, source_length: int) -> Hypothesis:
         tokens, totals, weights, row = [EOS], [-end.cost], [], end.row
-        for step_tokens, costs, chosen, attention in self.trail[end.step :: -1]:
+        for step_tokens, costs, rows_before, attention in self.trail[end.step :: -1]:
             tokens.append(step_tokens.item(row))
             totals.append(-costs.item(row))
             if attention is not None:
                 weights.append(attention[row, :source_length])
-            row = chosen.item(row) // self.best
+            row = rows_before.item(row)
         grid = np.stack(weights[::-1]) if weights else None
         return Hypothesis(tokens[-2::-1], end.score, totals[-2::-1], grid)
 

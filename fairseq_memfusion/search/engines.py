@@ -14,8 +14,8 @@ _MOST_WEIGHTS = 500_000_000  # ONNX Runtime would hold them a second time
 class Engines:
     """Graphs on a CPU in float32, once there is enough work for them, and otherwise torch."""
 
-    def __init__(self, steps: Steps, workers: int, int8: bool = False) -> None:
-        self.steps, self.workers, self.int8 = steps, workers, int8
+    def __init__(self, steps: Steps, workers: int, fast: bool = False) -> None:
+        self.steps, self.workers, self.fast = steps, workers, fast
         self._asked = 0
         self._graphs: dict[str, bytes] | None = None  # empty if tracing failed
         self._loaded: BatchEngine | None = None
@@ -25,7 +25,7 @@ class Engines:
 
     def choose(self, sentences: int, wants_attention: bool = False) -> BatchEngine:
         self._asked += max(sentences, _LEAST_BATCH)
-        worth = self.int8 or self._asked >= _WORTH_TRACING
+        worth = self.fast or self._asked >= _WORTH_TRACING
         if not (wants_attention or self._loaded) and worth and self._suit_graphs():
             self._loaded = self._load()
         if wants_attention or not self._loaded:
@@ -52,4 +52,4 @@ class Engines:
         else:
             weights = tracing.weights_file(self.steps)
         files = self._graphs | {WEIGHTS_FILE: weights}
-        return GraphEngine(files, self.workers, self.int8) if self._graphs else None
+        return GraphEngine(files, self.workers, self.fast) if self._graphs else None

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 import onnxruntime
@@ -12,20 +13,18 @@ from fairseq_memfusion.search.shortlist import SHORTLIST_FILE, Shortlist
 WEIGHTS_FILE, NARROW_FILE = "weights.safetensors", "narrow.int8.onnx"
 NEXT = "next."
 
-State = dict[str, np.ndarray]
+State = dict[str, Any]
 
-
-def graph_names(int8: bool) -> dict[str, str]:
-    """Each graph's file. `keep` multiplies nothing."""
-    kind = ".int8" * int8
-    return {"begin": f"begin{kind}.onnx", "step": f"step{kind}.onnx", "keep": "keep.onnx"}
+EXACT_FILES = {part: f"{part}.onnx" for part in ("begin", "step", "keep")}
+FAST_FILES = EXACT_FILES | {part: f"{part}.int8.onnx" for part in ("begin", "step", "pruned")}
 
 
 class _Graph:
     def __init__(self, graph: bytes, weights: bytes) -> None:
         options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = 1
+        options.intra_op_num_threads = 1  # a thread for each batch is faster
         options.enable_mem_pattern = False  # it would keep a plan for every shape that it meets
+        options.enable_cpu_mem_arena = False  # threads would queue for it
         options.log_severity_level = 3
         options.add_external_initializers_from_files_in_memory(
             [WEIGHTS_FILE], [weights], [len(weights)]
@@ -40,7 +39,7 @@ class _Graph:
         self._outputs = [output.name for output in self.session.get_outputs()]
         self._changed = [name[len(NEXT) :] for name in self._outputs if name.startswith(NEXT)]
 
-    def run(self, state: State, **inputs: np.ndarray) -> list[np.ndarray]:
+    def run(self, state: State, **inputs: Any) -> list[np.ndarray]:
         """Update the state, and give the other outputs."""
         state.update(inputs)
         outputs = self.session.run(self._outputs, {name: state[name] for name in self._inputs})
@@ -52,16 +51,19 @@ class _Graph:
 class GraphEngine:
     """Many threads may use it at once, each on a batch of its own."""
 
-    batch_tokens = 768
+    batch_tokens = 512  # a larger batch's keys outgrow the cache
 
-    def __init__(self, files: Mapping[str, bytes], workers: int, int8: bool) -> None:
+    def __init__(self, files: Mapping[str, bytes], workers: int, fast: bool) -> None:
         """`files` are by their names in a model folder."""
         self.workers, weights = workers, files[WEIGHTS_FILE]
-        self._begin, self._step, self._keep = (
-            _Graph(files[name], weights) for name in graph_names(int8).values()
-        )
+        names = FAST_FILES if fast else EXACT_FILES
+        graphs = {part: _Graph(files[name], weights) for part, name in names.items()}
+        self._begin, self._step, self._keep = graphs["begin"], graphs["step"], graphs["keep"]
+        self._pruned = graphs.get("pruned", self._step)
+        # Having freed a block this large, glibc stops handing smaller ones back at every step.
+        np.empty(30 << 20, np.uint8)
         self._shortlist = None
-        if int8 and SHORTLIST_FILE in files:
+        if fast and SHORTLIST_FILE in files:
             self._shortlist = Shortlist.from_bytes(files[SHORTLIST_FILE])
             self._narrow = _Graph(files[NARROW_FILE], weights)
         facts = json.loads(self._step.session.get_modelmeta().custom_metadata_map["facts"])
@@ -76,9 +78,17 @@ class GraphEngine:
             self._narrow.run(state, words=self._shortlist.of(state["source"]))
         return state
 
-    def step(self, state: State, tokens: np.ndarray, parents: np.ndarray, best: int) -> Choices:
-        scores, words, end = self._step.run(
-            state, tokens=tokens, parents=parents, best=np.array(best)
+    def step(
+        self,
+        state: State,
+        tokens: np.ndarray,
+        parents: np.ndarray,
+        best: int,
+        alive: np.ndarray | None = None,
+    ) -> Choices:
+        graph = self._step if alive is None else self._pruned
+        scores, words, end = graph.run(
+            state, tokens=tokens, parents=parents, best=np.array(best), alive=alive
         )
         return scores, state["words"].take(words) if self._shortlist else words, end, None
 

@@ -55,7 +55,7 @@ def narrow_output(step: onnx.ModelProto) -> onnx.ModelProto | None:
     rows of some `words` there. None if the scores are not one plain softmax."""
     makers = {name: node for node in step.graph.node for name in node.output}
     product = makers["scores"]
-    while product.op_type in ("TopK", "LogSoftmax", "Cast"):
+    while product.op_type in ("TopK", "LogSoftmax", "Cast", "Reshape", "Gather"):
         product = makers[product.input[0]]
     if product.op_type != _PRODUCT:
         return None

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from fairseq_memfusion.annotator import as_grids
+from fairseq_memfusion.layers.layout import Hypotheses
 from fairseq_memfusion.models.network import Annotations, Network, State
 from fairseq_memfusion.search.beam import Choices, Source, padded
 from fairseq_memfusion.text.dictionary import EOS, PAD
@@ -39,26 +40,33 @@ class Steps(nn.Module):
         return [network.start(network.encode(source, annotations)) for network in self.networks]
 
     def step(
-        self, states: list[State], tokens: Tensor, parents: Tensor, best: int
-    ) -> tuple[Tensor, Tensor, Tensor]:
-        """Add `tokens` to the hypotheses `parents`, both [sentences, hypotheses].
+        self,
+        states: list[State],
+        tokens: Tensor,
+        parents: Tensor,
+        best: int,
+        alive: Tensor | None = None,
+    ) -> tuple[Tensor, ...]:
+        """Add `tokens` to the hypotheses `parents`. All are [sentences, hypotheses].
 
         For each: the log-probabilities of its `best` next words, those words, and the end mark's.
+        A hypothesis that is not `alive` costs little, and gets values of no meaning.
         """
-        each = []
+        layout, each = Hypotheses(tokens, alive), []
         for network, state in zip(self.networks, states, strict=True):
             state.follow(parents)
-            each.append((network.step(tokens, state).float().log_softmax(1), state.words))
+            each.append((network.step(tokens, layout, state).float().log_softmax(1), state.words))
         scores, words = each[0]
         if each[1:]:
             size = self.vocabulary_size
             whole = [x if few is None else among_all_words(x, few, size) for x, few in each]
             scores, words = torch.stack(whole).logsumexp(0) - math.log(len(each)), None
         best_scores, columns = scores.topk(best)
-        if words is None:
-            return best_scores, columns, scores[:, EOS : EOS + 1]
-        end = torch.where(words == EOS, scores, UNSCORED).amax(1, keepdim=True)
-        return best_scores, words.gather(1, columns), end
+        found = best_scores, columns, scores[:, EOS : EOS + 1]
+        if words is not None:
+            end = torch.where(words == EOS, scores, UNSCORED).amax(1, keepdim=True)
+            found = best_scores, words.gather(1, columns), end
+        return tuple(map(layout.unpack, found))
 
     def keep(self, states: list[State], sentences: Tensor) -> None:
         for state in states:
@@ -89,8 +97,14 @@ class TorchEngine:
 
     @torch.no_grad()
     def step(
-        self, state: list[State], tokens: np.ndarray, parents: np.ndarray, best: int
+        self,
+        state: list[State],
+        tokens: np.ndarray,
+        parents: np.ndarray,
+        best: int,
+        alive: np.ndarray | None = None,
     ) -> Choices:
+        """Pruned hypotheses are worked out too: counting the others would stall a GPU."""
         inputs = torch.from_numpy(np.stack([tokens, parents])).to(self.device)
         found = self.steps.step(state, inputs[0], inputs[1], best)
         scores, words, end = (x.cpu().numpy() for x in found)

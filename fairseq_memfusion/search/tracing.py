@@ -19,11 +19,12 @@ from fairseq_memfusion.layers.nested import first_names, map_tensors, named_tens
 from fairseq_memfusion.models.network import Annotations, State
 from fairseq_memfusion.search.beam import Engine, Source
 from fairseq_memfusion.search.graphs import (
+    EXACT_FILES,
+    FAST_FILES,
     NARROW_FILE,
     NEXT,
     WEIGHTS_FILE,
     GraphEngine,
-    graph_names,
 )
 from fairseq_memfusion.search.int8 import narrow_output, with_int8_products
 from fairseq_memfusion.search.shortlist import SHORTLIST_FILE, Shortlist
@@ -51,21 +52,18 @@ def model_files(steps: Steps, shortlist: Shortlist | None = None) -> dict[str, b
     if not steps.traceable:
         return weights
     try:
-        files = weights | _graph_files(steps, weights[WEIGHTS_FILE], shortlist)
-        _require_same_steps(TorchEngine(steps), GraphEngine(files, workers=1, int8=False))
+        traced = _trace(steps, weights[WEIGHTS_FILE])
+        as_traced = {FAST_FILES[part]: graph.SerializeToString() for part, graph in traced.items()}
+        _require_same_steps(TorchEngine(steps), GraphEngine(weights | as_traced, 1, fast=True))
     except Exception as error:  # a new layer may do anything, and each library has its own kinds
         cause = " ".join(str(error).split())[:300]
         logger.warning("this model cannot be traced, so it translates more slowly: %s", cause)
         return weights
-    return files
-
-
-def _graph_files(steps: Steps, weights: bytes, shortlist: Shortlist | None) -> dict[str, bytes]:
-    graphs, files = {}, {}
-    for part, graph in _trace(steps, weights).items():
-        graphs[graph_names(int8=True)[part]] = with_int8_products(graph)
-        graphs[graph_names(int8=False)[part]] = graph
-    if shortlist and (narrow := narrow_output(graphs[graph_names(int8=True)["step"]])):
+    graphs = {name: with_int8_products(traced[part]) for part, name in FAST_FILES.items()}
+    graphs |= {name: traced[part] for part, name in EXACT_FILES.items()}
+    files = weights
+    if shortlist and (narrow := narrow_output(graphs[FAST_FILES["step"]])):
+        narrow_output(graphs[FAST_FILES["pruned"]])
         graphs[NARROW_FILE], files[SHORTLIST_FILE] = narrow, shortlist.to_bytes()
     return files | {name: graph.SerializeToString() for name, graph in graphs.items()}
 
@@ -76,12 +74,15 @@ def _require_same_steps(*engines: Engine) -> None:
     found = []
     for engine in engines:
         state, scores = engine.begin(sources), []
-        for parents in ([[0], [0], [0]], [[0, 0]] * 3, [[1, 0, 1, 1], [0, 0, 0, 1]]):
+        for parents in ([[0], [1], [2]], [[0, 0], [1, 1], [2, 2]], [[1, 0, 1, 1], [2, 2, 2, 3]]):
+            tokens = np.arange(np.size(parents)).reshape(len(parents), -1) % 2 + UNK
+            alive = None
             if len(parents) < len(sources):
                 engine.keep(state, np.array([0, 2]))
-            tokens = np.arange(np.size(parents)).reshape(len(parents), -1) % 2 + UNK
-            scores.append(engine.step(state, tokens, np.array(parents), 1)[0])
-        found.append(np.concatenate(scores))
+                alive = np.arange(4) < np.array([[1], [3]])
+            best = engine.step(state, tokens, np.array(parents), 1, alive)[0]
+            scores.append(best if alive is None else best[alive])
+        found.append(np.concatenate(scores, axis=None))
     if not np.allclose(found[0], found[1], atol=1e-3, rtol=1e-3, equal_nan=True):
         raise ValueError("its graphs give other scores")
 
@@ -90,7 +91,7 @@ def _trace(steps: Steps, weights: bytes) -> dict[str, onnx.ModelProto]:
     """`begin`, `step` and `keep`. A graph reads the state's tensors by their paths, and gives
     those that it changes under `NEXT` and the path."""
     source, tokens = torch.full((2, 7), UNK), torch.full((2, 3), EOS)
-    parents = torch.zeros_like(tokens)
+    parents = torch.arange(2)[:, None].repeat(1, 3)
     with torch.no_grad():
         example = steps.begin(source, Annotations())
         steps.step(example, tokens, parents, 2)  # now it has a history
@@ -107,7 +108,9 @@ def _trace(steps: Steps, weights: bytes) -> dict[str, onnx.ModelProto]:
 
     def step(given: dict[str, Any]) -> dict[str, Tensor]:
         states = map_tensors(lambda _, x: given[paths[x]], example)
-        found = steps.step(states, given["tokens"], given["parents"], given["best"])
+        found = steps.step(
+            states, given["tokens"], given["parents"], given["best"], given.get("alive")
+        )
         return dict(zip(("scores", "words", "end"), found, strict=True)) | changes(states, given)
 
     def keep(given: dict[str, Tensor]) -> dict[str, Tensor]:
@@ -115,11 +118,13 @@ def _trace(steps: Steps, weights: bytes) -> dict[str, onnx.ModelProto]:
         steps.keep(states, given["sentences"])
         return changes(states, given)
 
-    state = {path: x.clone() for x, path in paths.items()}
+    state = {path: x for x, path in paths.items()}
+    inputs = {"tokens": tokens, "parents": parents, "best": torch.tensor(2)}
     graphs = {
         "begin": _record(steps, begin, {"source": source}),
-        "step": _record(
-            steps, step, {"tokens": tokens, "parents": parents, "best": torch.tensor(2)} | state
+        "step": _record(steps, step, inputs | state),
+        "pruned": _record(
+            steps, step, inputs | {"alive": torch.arange(6).view(2, 3) % 4 < 2} | state
         ),
         "keep": _record(steps, keep, {"sentences": torch.tensor([1])} | state),
     }
@@ -150,7 +155,7 @@ def _record(
             torch.onnx.register_custom_op_symbolic(name, symbolic, _TRACED_OPSET)
         torch.onnx.export(
             module,
-            tuple(inputs.values()),
+            tuple(x.clone() for x in inputs.values()),  # a mask holds on to what it is made into
             file,  # type: ignore[arg-type]
             dynamo=False,
             opset_version=_TRACED_OPSET,

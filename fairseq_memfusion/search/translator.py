@@ -23,7 +23,7 @@ from fairseq_memfusion.text.segments import Lengths, Segmenter
 Folder = str | os.PathLike[str]
 
 MOST_BEAM = 100
-FAST_MARGIN = 0.1
+FAST: dict[str, Any] = {"margin": 0.1, "prune": 1.0}
 _MOST_THREADS = 16  # beyond this they would only wait for Python's lock
 _WINDOW = 2048  # lines that are sorted by length together
 _WINDOW_CHARACTERS = 400_000
@@ -92,8 +92,7 @@ class Translator:
         _require("beam", beam, 1, MOST_BEAM)
         _require("threads", threads, 1, 1024)
         _require("length penalty", length_penalty, -10, 10)
-        margin = FAST_MARGIN if fast else None
-        settings = Settings(beam, length_penalty=length_penalty, margin=margin)
+        settings = Settings(beam, length_penalty=length_penalty, **(FAST if fast else {}))
         return cls(opened, settings, fast, str(device), threads)
 
     def translate(self, lines: Iterable[str]) -> list[str]:
@@ -112,7 +111,9 @@ class Translator:
         _require("nbest", nbest, 1, MOST_BEAM)
         if alignments and not any(n.has_attention for n in self._in_torch[0].steps.networks):
             raise InputError(f"{self._folders[0].path} has no attention to align by")
-        settings = replace(self._settings, nbest=nbest, beam=max(self._settings.beam, nbest))
+        settings = self._settings
+        if nbest > 1:  # pruning would leave few to list
+            settings = replace(settings, nbest=nbest, beam=max(settings.beam, nbest), prune=None)
         windows = (self._of_window(window, settings, alignments) for window in _windows(lines))
         return (found for window in windows for found in window)
 
