@@ -263,7 +263,7 @@ def test_a_shortlist_holds_each_tokens_translation_and_its_copy():
 def test_pruning_gives_the_same_whether_it_skips_work_or_not(arch):
     """In a batch the graphs leave out the pruned, alone the grid narrows, and torch does all."""
     model, sources = ready_to_end(build(toy_task(), arch)), sources_of(sentences(LENGTHS))
-    steps, settings = Steps([model.network], 1024), Settings(max_len_b=9, prune=0.7)
+    steps, settings = Steps([model.network], 1024), Settings(5, 5, 0, 9, prune=0.7)
     weights = weights_file(steps)
     files = {
         FAST_FILES[k]: graph.SerializeToString() for k, graph in _trace(steps, weights).items()
@@ -271,7 +271,7 @@ def test_pruning_gives_the_same_whether_it_skips_work_or_not(arch):
     in_float32 = GraphEngine(files | {WEIGHTS_FILE: weights}, 1, fast=True)
 
     def best(engine, sources, settings=settings):
-        return [beam[0].tokens for beam in beam_search(engine, sources, settings)]
+        return [[h.tokens for h in beam] for beam in beam_search(engine, sources, settings)]
 
     expected = best(TorchEngine(steps), sources)
     assert best(in_float32, sources) == expected
