@@ -9,6 +9,8 @@ import tempfile
 import time
 from pathlib import Path
 
+from translate_peers import megabytes
+
 from fairseq_memfusion.text.lines import read_lines, write_lines
 
 MEMFUSION = str(Path(sys.executable).with_name("memfusion"))
@@ -42,13 +44,9 @@ def follow_memory(command: list[str], count: int) -> None:
         for done, _ in enumerate(process.stdout or (), 1):
             # A little before each tenth, since after the last the process is gone.
             if (done + count // 100) % (count // 10) == 0:
-                status = Path(f"/proc/{process.pid}/status").read_text()
-                now, peak = (int(status.split(f"{x}:")[1].split()[0]) for x in ("VmRSS", "VmHWM"))
+                now, peak = (megabytes(process.pid, kind) for kind in ("VmRSS", "VmHWM"))
                 seconds = time.perf_counter() - start
-                print(
-                    f"| {done:,} | {now / 1024:.0f} | {peak / 1024:.0f} | {seconds:.0f} |",
-                    flush=True,
-                )
+                print(f"| {done:,} | {now:.0f} | {peak:.0f} | {seconds:.0f} |", flush=True)
     if process.returncode or done != count:
         sys.exit(f"{done:,} lines came out for {count:,}")
 

@@ -1,4 +1,4 @@
-"""Runs one contender of translate_speed.py, and writes its translations and its time.
+"""Runs one contender of translate_speed.py, and writes its translations, time and memory.
 
 Each has a process of its own, which imports only what that contender needs. The time leaves out
 loading. CTranslate2 and `Translator` are timed from text to text, through the same pipeline.
@@ -17,6 +17,12 @@ from typing import Any
 
 Job = dict[str, Any]
 Outcome = tuple[list[str], float]  # the translations, and the seconds
+
+
+def megabytes(process: int | str, kind: str) -> float:
+    """From Linux's own count. The usual `ru_maxrss` is never under the parent's size."""
+    status = Path(f"/proc/{process}/status").read_text()
+    return int(status.split(f"{kind}:")[1].split()[0]) / 1024
 
 
 def _timed(translate: Callable[[list[Any]], list[str]], lines: list[Any], job: Job) -> Outcome:
@@ -106,4 +112,5 @@ def fairseq(job: Job) -> Outcome:
 if __name__ == "__main__":
     path = Path(sys.argv[1])
     given = json.loads(path.read_text())
-    path.write_text(json.dumps(globals()[given["runner"]](given)))
+    outcome = globals()[given["runner"]](given)
+    path.write_text(json.dumps([*outcome, megabytes("self", "VmHWM")]))

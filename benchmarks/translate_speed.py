@@ -54,6 +54,14 @@ class Result:
     megabytes: float
 
 
+def _call(command: str, *words: object, env: dict[str, str] | None = None) -> None:
+    done = subprocess.run(
+        [BIN / command, *map(str, words)], capture_output=True, text=True, env=env
+    )
+    if done.returncode:
+        sys.exit(done.stderr[-2000:])
+
+
 class Race:
     def __init__(self, args: argparse.Namespace, work: Path) -> None:
         self.args, self.work = args, work
@@ -67,12 +75,12 @@ class Race:
 
     def prepare(self) -> None:
         for index, run in enumerate(self.args.runs):
-            self._call("memfusion", "export", best_checkpoint(run), "--out", self.work / str(index))
+            _call("memfusion", "export", best_checkpoint(run), "--out", self.work / str(index))
         self.pipeline.save(self._folder("text"))
         if self.arch == "transformer_baseline":
             stock, converted = self.work / "stock", self.work / "ct2"
             checkpoint = best_checkpoint(self.args.runs[0])
-            self._call("memfusion", "export", checkpoint, "--format", "fairseq", "--out", stock)
+            _call("memfusion", "export", checkpoint, "--format", "fairseq", "--out", stock)
             flags = (
                 "--model_path",
                 stock / "model.pt",
@@ -81,17 +89,12 @@ class Race:
                 "--output_dir",
                 converted,
             )
-            self._call("ct2-fairseq-converter", *flags, "--unsafe_deserialization")
+            _call("ct2-fairseq-converter", *flags, "--unsafe_deserialization")
             self._write_vocabulary_map(converted / "vmap.txt")
 
     def _folder(self, name: str) -> Path:
         (self.work / name).mkdir()
         return self.work / name
-
-    def _call(self, command: str, *words: object) -> None:
-        done = subprocess.run([BIN / command, *map(str, words)], capture_output=True, text=True)
-        if done.returncode:
-            sys.exit(done.stderr[-2000:])
 
     def _write_vocabulary_map(self, path: Path) -> None:
         """Our own shortlist, in CTranslate2's form."""
@@ -169,23 +172,14 @@ class Race:
         if job["runner"] == "fairseq":
             job |= self._fairseq_input(job)
             environment["OMP_NUM_THREADS"] = str(job.get("torch_threads", CORES))
-        exchange, screen = self.work / "job.json", self.work / "screen"
+        exchange = self.work / "job.json"
         exchange.write_text(json.dumps(job))
-        command = [
-            sys.executable,
-            str(Path(__file__).with_name("translate_peers.py")),
-            str(exchange),
-        ]
         start = time.perf_counter()
-        with screen.open("w") as output:
-            process = subprocess.Popen(command, stdout=output, stderr=output, env=environment)
-        _, status, usage = os.wait4(process.pid, 0)
+        _call("python", Path(__file__).with_name("translate_peers.py"), exchange, env=environment)
         whole = time.perf_counter() - start
-        if status:
-            sys.exit(screen.read_text()[-2000:])
-        found, seconds = json.loads(exchange.read_text())
+        found, seconds, megabytes = json.loads(exchange.read_text())
         found = list(map(self.pipeline.decode, found)) if job["runner"] == "fairseq" else found
-        return Result(found, seconds, whole, usage.ru_maxrss / 1024)
+        return Result(found, seconds, whole, megabytes)
 
     def _fairseq_input(self, job: Job) -> Job:
         (source, target), folder = self.langs, self.work / "text"

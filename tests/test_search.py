@@ -263,7 +263,7 @@ def test_a_shortlist_holds_each_tokens_translation_and_its_copy():
 def test_pruning_gives_the_same_whether_it_skips_work_or_not(arch):
     """In a batch the graphs leave out the pruned, alone the grid narrows, and torch does all."""
     model, sources = ready_to_end(build(toy_task(), arch)), sources_of(sentences(LENGTHS))
-    steps, settings = Steps([model.network], 1024), Settings(5, 5, 0, 9, prune=0.7)
+    steps, settings = Steps([model.network], 1024), Settings(5, 5, 0, 9, prune=0.1)
     weights = weights_file(steps)
     files = {
         FAST_FILES[k]: graph.SerializeToString() for k, graph in _trace(steps, weights).items()
@@ -278,7 +278,7 @@ def test_pruning_gives_the_same_whether_it_skips_work_or_not(arch):
     assert [best(in_float32, [source])[0] for source in sources] == expected
     assert best(in_float32, sources, replace(settings, prune=None)) != expected
     greedy = best(in_float32, sources, replace(settings, prune=None, beam=1))
-    assert best(in_float32, sources, replace(settings, prune=1e-5, margin=0)) == greedy
+    assert best(in_float32, sources, replace(settings, nbest=1, prune=1e-5, margin=0)) == greedy
 
 
 def test_a_margin_saves_steps_and_a_wide_one_changes_nothing(monkeypatch):

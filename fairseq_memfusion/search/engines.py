@@ -1,5 +1,7 @@
 """Chooses what takes the steps of networks that are loaded in torch."""
 
+import threading
+
 import torch
 
 from fairseq_memfusion.search.batches import BatchEngine
@@ -9,6 +11,7 @@ from fairseq_memfusion.search.steps import Steps, TorchEngine
 # since torch's cost for each step is what weighs on a small one.
 _WORTH_TRACING, _LEAST_BATCH = 100, 8
 _MOST_WEIGHTS = 500_000_000  # ONNX Runtime would hold them a second time
+_TRACING = threading.Lock()  # torch's exporter takes one model at a time
 
 
 class Engines:
@@ -26,8 +29,9 @@ class Engines:
     def choose(self, sentences: int, wants_attention: bool = False) -> BatchEngine:
         self._asked += max(sentences, _LEAST_BATCH)
         worth = self.fast or self._asked >= _WORTH_TRACING
-        if not (wants_attention or self._loaded) and worth and self._suit_graphs():
-            self._loaded = self._load()
+        with _TRACING:
+            if not (wants_attention or self._loaded) and worth and self._suit_graphs():
+                self._loaded = self._load()
         if wants_attention or not self._loaded:
             return TorchEngine(self.steps, wants_attention)
         return self._loaded
