@@ -68,12 +68,12 @@ class Contender:
         return generator
 
 
-def batches(dataset: Any, size: int, sentences: int) -> list[dict[str, Any]]:
-    """Sentences from all over the split, batched by length."""
+def batches(dataset: Any, size: int, count: int) -> list[dict[str, Any]]:
+    """Batches of like length, as fairseq-generate forms them, from all over the split."""
     by_length = dataset.src_sizes.argsort(kind="stable")
-    chosen = by_length[:: max(1, len(by_length) // sentences)][:sentences]
-    groups = (chosen[start : start + size] for start in range(0, len(chosen), size))
-    return [dataset.collater([dataset[index] for index in group]) for group in groups]
+    every = [by_length[start : start + size] for start in range(0, len(by_length), size)]
+    step = max(1, len(every) // count)
+    return [dataset.collater([dataset[i] for i in group]) for group in every[step // 2 :: step]]
 
 
 def main() -> None:
@@ -97,7 +97,7 @@ def main() -> None:
     print(f"{len(task.target_dictionary):,} target words, beam {args.beam}\n")
     print(f"| sentences a batch | model | ms a sentence | × {first}'s time |\n|---|---|---|---|")
     for size in args.batch_sizes:
-        samples = batches(task.dataset(args.split), size, min(max(256, size), 24 * size))
+        samples = batches(task.dataset(args.split), size, count=max(4, 24 // size))
         count = sum(sample["nsentences"] for sample in samples)
         times: dict[str, list[float]] = {name: [] for name in built}
         for _ in range(1 + args.rounds):  # the first is warm-up

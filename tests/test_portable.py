@@ -26,6 +26,7 @@ from fairseq_memfusion.cli import export as export_command
 from fairseq_memfusion.cli import translate as translate_command
 from fairseq_memfusion.plugin.stock import from_stock
 from fairseq_memfusion.plugin.survey import task_for
+from fairseq_memfusion.search import engines
 from fairseq_memfusion.text.pipeline import TextPipeline
 
 WIDE = [*SMALL, "--encoder-embed-dim", "64", "--decoder-embed-dim", "64"]
@@ -143,6 +144,27 @@ def test_fairseq_interactive_keeps_the_same_rules(
     if flags:
         pieces, pairs = (re.search(rf"^{x}-1\t(.*)", output, re.M)[1].split() for x in "HA")
         assert [int(pair.split("-")[1]) for pair in pairs] == list(range(len(pieces) - 1))
+
+
+def test_each_validation_searches_with_the_weights_of_its_time(run, sample_data, monkeypatch):
+    monkeypatch.setattr(engines, "_WORTH_TRACING", 0)
+    task = task_for(sample_data, None, None)
+    paths = [str(run / "checkpoint_last.pt")] * 2
+    (early, late), cfg = checkpoint_utils.load_model_ensemble(paths, task=task)
+    task.load_dataset("valid")
+    dataset, criterion = task.dataset("valid"), task.build_criterion(cfg.criterion)
+    sample = dataset.collater([dataset[index] for index in range(len(dataset))])
+
+    def counts(model):
+        task.begin_valid_epoch(1, model)
+        logged = task.valid_step(sample, model, criterion)[2]
+        return [value for key, value in logged.items() if key.startswith("_score_")]
+
+    early.network.output_weight.data.neg_()
+    before = counts(early)
+    early.load_state_dict(late.state_dict())
+    after, task.valid_generator = counts(early), None
+    assert before != after == counts(late)
 
 
 def test_fast_is_nearly_the_same(model, sources, expected):

@@ -10,6 +10,7 @@ from itertools import product
 import numpy as np
 import pytest
 import torch
+from fairseq.distributed import LegacyDistributedDataParallel, ModuleProxyWrapper
 from fairseq.sequence_generator import SequenceGenerator
 from torch.testing import assert_close
 from toys import EOS, NORM_BEFORE, PAD, annotate, batch, build, sentences, toy_task
@@ -71,9 +72,9 @@ def by_fairseq(task, models, tokens, settings):
     return [beam for _, beam in sorted(zip(sample["id"].tolist(), generator(sample), strict=True))]
 
 
-def assert_same(found, expected):
+def assert_same(found, expected, nbest=None):
     for ours, theirs in zip(found, expected, strict=True):
-        assert [h.tokens for h in ours] == [h["tokens"].tolist() for h in theirs[: len(ours)]]
+        assert [h.tokens for h in ours] == [h["tokens"].tolist() for h in theirs[:nbest]]
         for one, other in zip(ours, theirs, strict=False):
             assert one.score == pytest.approx(float(other["score"]), abs=1e-4)
             totals = other["positional_scores"].cumsum(0).tolist()
@@ -101,9 +102,7 @@ def test_every_architecture_gives_fairseqs_tokens(variant):
     expected, each = by_fairseq(task, [model], tokens, settings), engines(model)
     assert len(each) == (1 if variant in UNTRACED else 2)
     for engine in each:
-        found = beam_search(engine, sources_of(tokens), settings)
-        assert [len(beam) for beam in found] == [len(beam) for beam in expected]
-        assert_same(found, expected)
+        assert_same(beam_search(engine, sources_of(tokens), settings), expected)
 
 
 @pytest.mark.parametrize("seed", range(12))
@@ -123,7 +122,7 @@ def test_any_settings_give_fairseqs_tokens_whatever_the_batch(seed):
     tokens = sentences([rng.randint(1, 40) for _ in range(9)], seed=seed)
     expected = by_fairseq(task, [model], tokens, settings)
     for engine in each:
-        assert_same(search(engine, sources_of(tokens), settings), expected)
+        assert_same(search(engine, sources_of(tokens), settings), expected, settings.nbest)
 
 
 def test_these_models_end_at_many_lengths():
@@ -181,6 +180,26 @@ def test_what_the_search_lacks_is_left_to_fairseq(option):
     assert not can_replace(task.build_generator([model], Namespace(**option)))
 
 
+def test_a_model_that_is_wrapped_for_several_ranks_is_searched_too():
+    task, model, _ = baseline()
+    wrapped = ModuleProxyWrapper(LegacyDistributedDataParallel(model, None))
+    assert can_replace(task.build_generator([wrapped], Namespace()))
+
+
+def test_a_least_length_lifts_a_short_sources_limit():
+    found = beam_search(baseline()[2][0], sources_of(sentences([1, 20])), Settings(min_len=30))
+    assert len(found[0][0].tokens) == 31 <= len(found[1][0].tokens)
+
+
+@pytest.mark.parametrize("words", [1, 2])
+def test_a_box_that_cannot_fill_the_beam_ends_no_hypothesis_for_that(words):
+    task, tokens = toy_task(900, annotated=True), sentences(LENGTHS)
+    model = build(task, "nseq2seq", "--candidate-words", str(words))
+    settings = Settings(5, 1, 0, 30)
+    found = beam_search(TorchEngine(Steps([model.network], 1024)), sources_of(tokens), settings)
+    assert_same(found, by_fairseq(task, [model], tokens, settings), nbest=1)
+
+
 def test_stock_models_and_prefixes_are_left_to_fairseq():
     task, model, _ = baseline()
     assert not can_replace(task.build_generator([build(toy_task(), "transformer")], Namespace()))
@@ -192,13 +211,15 @@ def test_stock_models_and_prefixes_are_left_to_fairseq():
 
 def test_graphs_come_with_enough_work_and_follow_the_weights():
     task = toy_task(annotated=True)
-    model, sources = build(task, "gru_attention"), sources_of(sentences(LENGTHS))
+    model = build(task, "transformer_baseline", scramble=False)  # its norms are all equal
+    sources = sources_of(sentences(LENGTHS))
     steps, settings = Steps([model.network], 1024), Settings(max_len_b=3)
     choice, before = Engines(steps, 1), torch.get_rng_state()
     assert isinstance(choice.choose(10), TorchEngine)
     old = search(choice.choose(500), sources, settings)
     assert torch.equal(torch.get_rng_state(), before)  # or a resumed run would differ
-    model.network.output_weight.data.neg_()
+    for weight in model.parameters():
+        weight.data.add_(torch.randn_like(weight), alpha=0.3)
     choice.weights_changed()
     assert isinstance(choice.choose(1), GraphEngine)
     each = choice.choose(1), TorchEngine(steps)

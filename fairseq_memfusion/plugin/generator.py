@@ -8,7 +8,6 @@ from fairseq.search import BeamSearch
 from fairseq.sequence_generator import SequenceGenerator
 from torch import Tensor
 
-from fairseq_memfusion.plugin.model import NetworkModel
 from fairseq_memfusion.search.batches import search
 from fairseq_memfusion.search.beam import Hypothesis, Settings, Source
 from fairseq_memfusion.search.engines import Engines
@@ -23,7 +22,9 @@ def can_replace(generator: Any) -> bool:
     return (
         type(generator) is SequenceGenerator
         and type(generator.search) is BeamSearch
-        and all(isinstance(model, NetworkModel) for model in generator.model.models)
+        and all(
+            hasattr(model, "network") for model in generator.model.models
+        )  # in DDP's wrapper too
         and generator.lm_model is None
         and generator.repeat_ngram_blocker is None
         and getattr(generator, "token_indices_to_suppress", None) is None

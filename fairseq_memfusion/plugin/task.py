@@ -209,7 +209,8 @@ class MemfusionTranslationTask(TranslationTask):
             self._expect_raw_lines(self.pipeline, models)
             limit = getattr(args, "max_len_a", None), getattr(args, "max_len_b", None)
             if limit == _FAIRSEQS_LIMIT and not forces_words:  # it would cut a long line short
-                args.max_len_a, args.max_len_b = SEARCH["max_len_a"], SEARCH["max_len_b"]
+                args.max_len_a = SEARCH["max_len_a"]
+                args.max_len_b = max(SEARCH["max_len_b"], getattr(args, "min_len", 1))
         generator = super().build_generator(models, args, *more, **kwargs)
         if not can_replace(generator):
             return generator

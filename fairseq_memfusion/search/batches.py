@@ -7,6 +7,7 @@ from fairseq_memfusion.search.beam import Engine, Hypothesis, Settings, Source, 
 
 _LEAST_SHARE = 96  # source tokens that are worth a thread of their own
 _USUAL_BEAM = 5
+_LEAST_LENGTH = 12  # a short source counts as this long: its scores take as much room as any
 _PADDED = 1.2  # a batch's size over that of its tokens
 
 
@@ -43,7 +44,10 @@ def _batches(lengths: list[int], engine: BatchEngine, beam: int) -> list[list[in
         most = min(most, max(_LEAST_SHARE, sum(lengths) / engine.workers * _PADDED))
     batches: list[list[int]] = []
     for index in sorted(range(len(lengths)), key=lambda index: -lengths[index]):
-        if not batches or (len(batches[-1]) + 1) * lengths[batches[-1][0]] > most:
+        if (
+            not batches
+            or (len(batches[-1]) + 1) * max(lengths[batches[-1][0]], _LEAST_LENGTH) > most
+        ):
             batches.append([])
         batches[-1].append(index)
     return batches

@@ -17,6 +17,9 @@ from fairseq_memfusion.errors import InputError
 from fairseq_memfusion.runs.recipes import SEARCH
 from fairseq_memfusion.text.dictionary import EOS, PAD, SPECIALS, UNK
 
+# The log-probability of a word that a step did not score. It is finite, so that a search can
+# still force the word: an end mark at the length limit, a prefix, a constraint.
+UNSCORED = -100.0
 TIDY_AFTER = 40  # hypotheses of a sentence, over all steps, between two calls of `keep`
 _IDLE_SHARE = 0.2  # finished sentences ride along until they are this much of a batch
 _SPARE_WORDS = 3  # padding, <unk> and the end mark may be among a hypothesis's best
@@ -32,11 +35,10 @@ class Settings:
     min_len: int = 1
     length_penalty: float = 1.0
     unknown_penalty: float = math.inf
-    # These two are not fairseq's. The search gives up on:
-    margin: float | None = (
-        None  # a sentence whose open hypotheses score this far under an ended one
-    )
-    prune: float | None = None  # a hypothesis whose log-probability is this far under the best
+    # These two are not fairseq's. The search gives up on a sentence whose open hypotheses score
+    # `margin` under an ended one, and on a hypothesis whose total is `prune` under the best.
+    margin: float | None = None
+    prune: float | None = None
 
 
 @dataclass(frozen=True)
@@ -122,7 +124,7 @@ class _Search:
                 self.costs[self.limits <= step] = math.inf  # only the end mark is left
             bars = self._bars()
             divisor = (step + 1) ** settings.length_penalty
-            if step >= settings.min_len and np.count_nonzero(ending := end_costs < bars):
+            if np.count_nonzero(ending := end_costs < bars):
                 self._finish_hypotheses(np.where(ending, end_costs, math.inf), step, divisor)
             if step >= first_limit or any(self.ends):
                 finished = (~(self.costs[:, 0] < self.ceilings * divisor)).nonzero()[0].tolist()
@@ -161,12 +163,16 @@ class _Search:
 
     def _finish_hypotheses(self, end_costs: np.ndarray, step: int, divisor: float) -> None:
         beam, nbest, margin = self.settings.beam, self.settings.nbest, self.settings.margin
+        _, before, *_ = self.trail[-1]
         for row in set(np.isfinite(end_costs).nonzero()[0].tolist()):
-            found = self.ends[self.sentences[row]]
+            found, is_stuck = self.ends[self.sentences[row]], self.costs[row, 0] == math.inf
             ranked = [(cost, -1) for cost in self.costs[row].tolist()]
             ranked += zip(end_costs[row].tolist(), count(row * end_costs.shape[1]))
             for cost, ended in sorted(ranked)[:beam]:
-                if ended >= 0 and cost < math.inf and len(found) < beam:
+                if ended < 0 or cost == math.inf or len(found) == beam:
+                    continue
+                is_scored = round(before.item(ended) - cost) != UNSCORED
+                if is_stuck or (is_scored and step >= self.settings.min_len):
                     found.append(_End(-cost / divisor, cost, step, ended))
             if len(found) == beam:
                 self.ceilings[row] = -math.inf
@@ -220,7 +226,8 @@ def beam_search(
 
 
 def _limit(source_length: int, engine: Engine, settings: Settings) -> int:
+    most = engine.longest_target - 1
+    if settings.min_len > most:
+        raise InputError(f"--min-len is {settings.min_len}, over the model's limit of {most}")
     limit = int(settings.max_len_a * source_length + settings.max_len_b)
-    if (limit := min(limit, engine.longest_target - 1)) < settings.min_len:
-        raise InputError(f"--min-len is {settings.min_len}, over the length limit of {limit}")
-    return limit
+    return min(max(limit, settings.min_len), most)

@@ -10,12 +10,8 @@ from torch import Tensor, nn
 from fairseq_memfusion.annotator import as_grids
 from fairseq_memfusion.layers.layout import Hypotheses
 from fairseq_memfusion.models.network import Annotations, Network, State
-from fairseq_memfusion.search.beam import Choices, Source, padded
+from fairseq_memfusion.search.beam import UNSCORED, Choices, Source, padded
 from fairseq_memfusion.text.dictionary import EOS, PAD
-
-# The log-probability of a word that a step did not score. It is finite, so that a search can
-# still force the word: an end mark at the length limit, a prefix, a constraint.
-UNSCORED = -100.0
 
 
 def among_all_words(scores: Tensor, words: Tensor, vocabulary_size: int) -> Tensor:

@@ -36,14 +36,10 @@ logger = logging.getLogger(__name__)
 _TRACED_OPSET, _OPSET, _IR_VERSION = 20, 23, 10  # Attention came in 23
 
 
-def unique_weights(module: nn.Module) -> dict[str, Tensor]:
-    names = first_names(module.state_dict(keep_vars=True))
-    return {name: weight.detach() for weight, name in names.items()}
-
-
 def weights_file(steps: Steps) -> bytes:
     """In safetensors' format, where the same names and shapes always lie in the same places."""
-    return safetensors.torch.save({k: x.contiguous() for k, x in unique_weights(steps).items()})
+    names = first_names(steps.state_dict(keep_vars=True))
+    return safetensors.torch.save({name: x.detach().contiguous() for x, name in names.items()})
 
 
 def model_files(steps: Steps, shortlist: Shortlist | None = None) -> dict[str, bytes]:
@@ -88,8 +84,8 @@ def _require_same_steps(*engines: Engine) -> None:
 
 
 def _trace(steps: Steps, weights: bytes) -> dict[str, onnx.ModelProto]:
-    """`begin`, `step` and `keep`. A graph reads the state's tensors by their paths, and gives
-    those that it changes under `NEXT` and the path."""
+    """`begin`, `keep`, and `step` with and without `alive`. A graph reads the state's tensors by
+    their paths, and gives those that it changes under `NEXT` and the path."""
     source, tokens = torch.full((2, 7), UNK), torch.full((2, 3), EOS)
     parents = torch.arange(2)[:, None].repeat(1, 3)
     with torch.no_grad():
@@ -140,7 +136,7 @@ def _trace(steps: Steps, weights: bytes) -> dict[str, onnx.ModelProto]:
 def _record(
     steps: Steps, function: Callable[[Any], dict[str, Tensor]], inputs: dict[str, Tensor]
 ) -> onnx.ModelProto:
-    """By torch's tracing exporter, which takes a tenth of the time of its newer one."""
+    """By torch's tracing exporter, which is quick enough to run as a command starts."""
 
     class Traced(nn.Module):
         def forward(self, *tensors: Tensor) -> tuple[Tensor, ...]:
@@ -161,6 +157,7 @@ def _record(
             opset_version=_TRACED_OPSET,
             export_params=False,
             do_constant_folding=False,
+            keep_initializers_as_inputs=True,  # or weights that are equal for now would be merged
             autograd_inlining=False,
             input_names=list(inputs),
             output_names=list(function(map_tensors(lambda _, x: x.clone(), inputs))),
