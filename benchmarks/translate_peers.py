@@ -40,7 +40,7 @@ def translator(job: Job) -> Outcome:
 
     settings = Settings(**job["search"], **(FAST if job["fast"] else {}))
     loaded = Translator(
-        [ModelFolder(Path(job["model"]))], settings, job["fast"], "cpu", job["cores"]
+        [ModelFolder(Path(job["model"]))], settings, job["fast"], "cpu", job["cores"], split=False
     )
     return _timed(loaded.translate, job["texts"], job)
 

@@ -89,7 +89,7 @@ class Race:
                 "--output_dir",
                 converted,
             )
-            _call("ct2-fairseq-converter", *flags, "--unsafe_deserialization")
+            _call("ct2-fairseq-converter", *flags, "--user_dir", USER_DIR)
             self._write_vocabulary_map(converted / "vmap.txt")
 
     def _folder(self, name: str) -> Path:
@@ -123,7 +123,9 @@ class Race:
         command = "`fairseq-interactive`" if alone else "`fairseq-generate`"
         job: Job = {"runner": "fairseq", "model": str(best_checkpoint(self.args.runs[0]))}
         plugin = ["--user-dir", str(USER_DIR)]
-        ours = Contender(job | {"flags": [*plugin, "--task", "memfusion_translation"]})
+        ours = Contender(
+            job | {"flags": [*plugin, "--task", "memfusion_translation", "--no-split"]}
+        )
         name, stock = f"{command}, fairseq's search", job | {"flags": plugin}
         if self.arch == "transformer_baseline":
             name, stock = f"stock {command}", job | {"model": str(self.work / "stock/model.pt")}

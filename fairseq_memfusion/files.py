@@ -1,6 +1,7 @@
 """Replace a file so that it is never seen half-written."""
 
 import os
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -13,6 +14,8 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
     partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
     try:
         with partial.open("wb") as file:
+            if path.exists():  # a private file stays private
+                shutil.copymode(path, partial)
             yield file
             file.flush()
             os.fsync(file.fileno())

@@ -128,6 +128,9 @@ def test_a_line_does_not_depend_on_its_neighbours(translator, sources, seed):
 
 def test_a_long_line_is_translated_sentence_by_sentence(translator, sources, expected):
     assert translator.translate([" ".join(sources * 10)]) == ["".join(expected * 10)]
+    shortest = sorted(zip(sources, expected, strict=True), key=lambda pair: len(pair[0]))[:2]
+    line, right = (" ".join(side) for side in zip(*shortest, strict=True))
+    assert translator.translate([line])[0].replace(" ", "") == right.replace(" ", "")
 
 
 @pytest.mark.parametrize(
@@ -139,7 +142,7 @@ def test_fairseq_interactive_keeps_the_same_rules(
     given = [sources[0], " ".join(sources * 6), *ODD, sources[1]]
     path = write("input.txt", codecs.BOM_UTF8 + "\r\n".join(given).encode())
     command = ["fairseq-interactive", sample_data, *OURS, "--path", run / "checkpoint_best.pt"]
-    output = call(*command, "--input", path, "--buffer-size", "4", "--batch-size", "3", *flags)
+    output = call(*command, "--input", path, "--buffer-size", "4", "--max-tokens", "3", *flags)
     assert translations(output) == translator.translate(given)
     if flags:
         pieces, pairs = (re.search(rf"^{x}-1\t(.*)", output, re.M)[1].split() for x in "HA")
@@ -231,10 +234,32 @@ def test_bad_input_leaves_the_output_as_it_was(translate, model, tmp_path):
     assert done.stderr.decode().startswith("error: standard input, line 2: not UTF-8")
 
 
+def test_the_shell_loses_nothing_and_nothing_else_is_written(model, sources, expected, tmp_path):
+    (tmp_path / "in").write_text(f"{sources[0]}\n")
+    (tmp_path / "home").mkdir()
+    script = f"""
+        export HOME=$PWD/home TMPDIR=$PWD/home; unset ORT_DISABLE_TELEMETRY XDG_CACHE_HOME
+        t() {{ memfusion translate '{model}' -q "$@"; }}
+        echo kept >log && t -i in -o /dev/stdout >>log && iconv -t utf-16le in | t -o - >>log
+        ! t -i in >>in
+        touch out.gz && chmod 600 out.gz && t -o out.gz <in
+    """
+    call("bash", "-ec", script, cwd=tmp_path)
+    assert lines(tmp_path / "log") == ["kept", expected[0], expected[0]]
+    assert lines(tmp_path / "in") == sources[:1]
+    assert gzip.decompress((tmp_path / "out.gz").read_bytes()).decode() == f"{expected[0]}\n"
+    assert (tmp_path / "out.gz").stat().st_mode & 0o777 == 0o600
+    assert not list((tmp_path / "home").iterdir())  # ONNX Runtime's telemetry is off
+
+
 def test_bad_calls(model, translator):
     with pytest.raises(TypeError, match="list of lines"):
         translator.translate("The fuse.")
-    for options, cause in [({"beam": 0}, "beam is 0"), ({"device": "abacus"}, "cannot use")]:
+    for options, cause in [
+        ({"beam": 0}, "beam is 0"),
+        ({"beam": 2.5}, "whole number"),
+        ({"device": "abacus"}, "cannot use"),
+    ]:
         with pytest.raises(InputError, match=cause):
             Translator.load(model, **options)
 
@@ -323,7 +348,8 @@ def test_export_deletes_nothing_of_the_users(run, model, sample_data, tmp_path):
         ([run, "--out", copy], "give --overwrite"),
         ([run, "--out", copy, "--overwrite"], "notes.txt: --overwrite would delete"),
         ([run, "--out", sample_data, "--overwrite"], "not made by memfusion export"),
-        ([run, "--out", tmp_path / "new", "--data", tmp_path / "gone"], "give --data"),
+        ([run, "--out", tmp_path / "new", "--data", tmp_path / "gone"], "gone: no such folder"),
+        ([run / "checkpoint_best.pt", "--out", run, "--overwrite"], "holds what is to be exported"),
         ([sample_data, "--out", tmp_path / "new"], "has no checkpoint_best.pt"),
         ([tmp_path / "cut.pt", "--out", tmp_path / "new"], "cut.pt is damaged"),
     ]:
@@ -350,6 +376,12 @@ def test_a_stock_checkpoint_goes_to_ctranslate2_and_comes_back(run, sources, exp
     (stock / "pipeline.json").unlink()
     with pytest.raises(InputError, match="give their --bpe-codes"):
         export(stock / "model.pt", "--out", tmp_path / "theirs")
+    (tmp_path / "codes").write_text("#version: 0.2\nt h\n")
+    with pytest.raises(InputError, match="did not make"):
+        export(stock / "model.pt", "--bpe-codes", tmp_path / "codes", "--out", tmp_path / "theirs")
+    (stock / "origin.json").unlink()
+    with pytest.raises(InputError, match="not made by memfusion export"):
+        export(run, "--out", stock, "--overwrite")
     export(stock / "model.pt", "--bpe-codes", stock / "codes.en.txt", "--out", tmp_path / "theirs")
     plain = [index for index, line in enumerate(pieces) if not re.search("[￭␣]", line)]
     words = Translator.load(tmp_path / "theirs").translate(

@@ -14,13 +14,23 @@ PARTS = ["Relay", "trips", "3.3 V", ". ", ", ", "。", "，", "继电器", "“"
 PARTS += ["😀", "e.g.", "http://a.b/" + "c" * 30, "\u2028", "</s>", "@@", "␛", "(", ")"]
 
 
-def texts(line, usual, longest, lang="en"):
-    return [segment.text for segment in Segmenter(WORDS, lang, Lengths(usual, longest))(line)]
+def texts(line, usual, longest, lang="en", sentences=1, counts=True):
+    segmenter = Segmenter(WORDS, lang, Lengths(usual, longest, sentences), counts)
+    return [segment.text for segment in segmenter(line)]
 
 
-def test_a_line_of_a_usual_length_stays_whole():
-    assert texts("It trips. It resets.", 7, 7) == ["It trips. It resets."]
-    assert texts("It trips. It resets.", 6, 7) == ["It trips.", "It resets."]
+def test_a_line_stays_whole_only_if_training_had_as_many_tokens_and_sentences():
+    line, parts = "It trips. It resets.", ["It trips.", "It resets."]
+    assert texts(line, 7, 7, sentences=2) == texts(line, 7, 7, counts=False) == [line]
+    assert texts(line, 6, 7, sentences=2) == texts(line, 6, 7, counts=False) == parts
+    assert texts(line, 99, 99) == parts
+
+
+@pytest.mark.parametrize(("known", "read"), [("é", "é"), ("", "é"), ("e\u0301", "e\u0301")])
+def test_accents_are_read_as_the_model_learnt_them(known, read):
+    words = {"en": dict.fromkeys(["e", *known], 1), "zh": {"e": 1}}
+    segmenter = Segmenter(TextPipeline("en", "zh", dictionaries=words), "en", Lengths(9, 9))
+    assert segmenter("cafe\u0301")[0].text == f"caf{read}"
 
 
 @pytest.mark.parametrize("line", ["", " ", "\t\u3000", "\u200b"])
@@ -67,3 +77,6 @@ def test_a_word_without_end_and_half_a_character():
 
 def test_a_few_outliers_do_not_set_the_usual_length():
     assert Lengths.of([10] * 5000 + [300, 2000], 1024) == Lengths(10, 1024)
+    for paragraphs, sentences in ((5, 1), (50, 3)):
+        lines = ["One. Two. Three."] * paragraphs + ["One."] * (100 - paragraphs)
+        assert Lengths.of([9] * 100, 1024, lines, "en").sentences == sentences

@@ -15,11 +15,11 @@ from fairseq_memfusion.runs.request import best_checkpoint
 _NUMBERED = re.compile(r"checkpoint(?:(\d+)|_\d+_(\d+))\.pt")  # by epoch, or by update
 _EXPORT = OutputFolder(
     "memfusion export",
-    ("model.json", "model.pt"),
+    ("model.json", "origin.json"),
     re.compile(
         r"model\.(json|pt)|(weights|shortlist)\.safetensors|(begin|step|keep|pruned|narrow)(\.int8)?\.onnx"
         r"|(bert|tagger)(/.*)?"
-        r"|(pipeline|analysis)\.json|user_dict\.txt|(dict|codes)\.[\w-]+\.txt|\.DS_Store"
+        r"|(pipeline|analysis|origin)\.json|user_dict\.txt|(dict|codes)\.[\w-]+\.txt|\.DS_Store"
     ),
     "holds a model",
 )
@@ -56,12 +56,16 @@ def main(argv: list[str]) -> None:
     args = _parser().parse_args(argv)
     if not args.run.exists():
         raise InputError(f"{args.run}: no such run or checkpoint")
+    if args.data and not args.data.is_dir():
+        raise InputError(f"--data {args.data}: no such folder")
+    if args.run.resolve().is_relative_to(args.out.resolve()):
+        raise InputError(f"{args.out} holds what is to be exported: choose another --out")
     _EXPORT.require_writable(args.out, args.overwrite)
     run, checkpoint = args.run.parent, args.run
     if args.run.is_dir():
         run, checkpoint = args.run, best_checkpoint(args.run)
         if not checkpoint.is_file():
-            raise InputError(f"{run} has no {checkpoint.name}: give a run, or name a checkpoint")
+            raise InputError(f"{run} has no {checkpoint.name}: name the checkpoint itself")
     data, beam = args.data, None
     if (run / RECORD_FILE).is_file():
         record = RunRecord.load(run)

@@ -4,12 +4,10 @@ import argparse
 import json
 import sys
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack
 from pathlib import Path
-from typing import TYPE_CHECKING, BinaryIO
+from typing import TYPE_CHECKING
 
-from fairseq_memfusion.errors import InputError
-from fairseq_memfusion.files import replacing
+from fairseq_memfusion.cli.translate_output import opened_output
 
 if TYPE_CHECKING:
     from fairseq_memfusion.search.translator import Translation
@@ -27,6 +25,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--output", "-o", type=Path, metavar="FILE", help="written only once it is whole")
     add("--encoding", metavar="NAME", help="of input that is not UTF-8, such as gb18030")
     add("--fast", action="store_true", help="int8, a shortlist and pruning, for a little BLEU")
+    add("--no-split", dest="split", action="store_false", help="translate each line whole")
     add("--beam", type=int, metavar="N", help="default: as the run was scored, mostly 5")
     add("--length-penalty", type=float, default=1.0, metavar="X", help="above 1 is longer")
     add("--device", default="cpu", help="such as cuda; default: %(default)s")
@@ -51,13 +50,6 @@ def _first_lines_apart(batches: Iterator[list[str]]) -> Iterable[list[str]]:
     yield from batches
 
 
-def _require_writable(output: Path, source: Path | None) -> None:
-    if output.is_dir():
-        raise InputError(f"{output} is a folder: --output takes a file")
-    if source and output.exists() and source.exists() and output.samefile(source):
-        raise InputError(f"{output} is the input: choose another --output")
-
-
 def main(argv: list[str]) -> None:
     args = _parser().parse_args(argv)
     # Only now, so that --help need not wait for them.
@@ -65,23 +57,17 @@ def main(argv: list[str]) -> None:
     from fairseq_memfusion.text.progress import with_progress
     from fairseq_memfusion.text.readers.stream import STDIN, lines_of
 
-    if args.output:
-        _require_writable(args.output, args.input or STDIN)
-    options = ("fast", "beam", "length_penalty", "device", "threads")
+    options = ("fast", "split", "beam", "length_penalty", "device", "threads")
     translator = Translator.load(args.models, **{name: getattr(args, name) for name in options})
     nbest = 1 if args.nbest is None else args.nbest
     translator.hypotheses([], nbest, args.alignments)  # refuses bad options before any input
     is_plain = not (args.scores or args.nbest or args.alignments)
 
-    with ExitStack() as stack:
-        batches, total = stack.enter_context(
-            lines_of(args.input, translator.source_lang, args.encoding)
-        )
-        out: BinaryIO = sys.stdout.buffer
-        if args.output:
-            is_file = args.output.is_file() or not args.output.exists()  # and not /dev/null
-            opened = replacing(args.output.resolve()) if is_file else args.output.open("wb")
-            out = stack.enter_context(opened)
+    source = STDIN if args.input in (None, Path("-")) else args.input
+    with (
+        opened_output(args.output, source, args.models) as out,
+        lines_of(source, translator.source_lang, args.encoding) as (batches, total),
+    ):
 
         def translated() -> Iterator[None]:
             for batch in _first_lines_apart(batches):
@@ -92,7 +78,7 @@ def main(argv: list[str]) -> None:
                 out.flush()
 
         done: Iterable[None] = translated()
-        if total and not (args.quiet or out.isatty()):
+        if total and sys.stderr and not (args.quiet or out.isatty()):
             done = with_progress(done, total, f"translating {total:,} lines", sys.stderr)
         for _ in done:
             pass

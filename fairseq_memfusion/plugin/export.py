@@ -1,5 +1,6 @@
 """From fairseq checkpoints to a model folder, or to a stock fairseq checkpoint."""
 
+import json
 import shutil
 from argparse import Namespace
 from collections.abc import Callable
@@ -160,6 +161,7 @@ class Export:
         def write(out: Path) -> None:
             checkpoint = stock_checkpoint(self.network, self.config, self.task)
             torch.save(checkpoint, out / STOCK_CHECKPOINT)
+            (out / "origin.json").write_text(json.dumps(self.origin) + "\n")
             for lang in self.langs:
                 shutil.copy(dictionary_path(self.task.folder.path, lang), out)
             if self.task.pipeline:

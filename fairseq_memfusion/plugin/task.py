@@ -29,6 +29,7 @@ from fairseq_memfusion.plugin.interactive import RawLines
 from fairseq_memfusion.runs.data import DataFolder
 from fairseq_memfusion.runs.recipes import SEARCH
 from fairseq_memfusion.search.lines import LineEncoder
+from fairseq_memfusion.text.lines import read_lines
 from fairseq_memfusion.text.pipeline import TextPipeline
 from fairseq_memfusion.text.segments import Lengths, Segmenter
 
@@ -44,6 +45,9 @@ _LIKELY_LONGEST = 256
 class MemfusionTranslationConfig(TranslationConfig):
     no_valid_bleu: bool = field(
         default=False, metadata={"help": "validate on the loss alone, without translating"}
+    )
+    no_split: bool = field(
+        default=False, metadata={"help": "translate a raw line whole, unless it is very long"}
     )
     bert_cache: str = field(
         default="", metadata={"help": "where to keep BERT's training vectors; default: DATA/cache"}
@@ -152,8 +156,10 @@ class MemfusionTranslationTask(TranslationTask):
         return load_indexed_dataset(str(index)) if index else None
 
     def training_lengths(self, most: int) -> Lengths:
-        sources = self.training_side(self.cfg.source_lang)
-        return Lengths.of(sources.sizes if sources else [_LIKELY_LONGEST], most)
+        lang, folder = self.cfg.source_lang, self.folder
+        sources = self.training_side(lang)
+        lines = read_lines(folder.raw_path("train", lang)) if folder.has_text("train") else ()
+        return Lengths.of(sources.sizes if sources else [_LIKELY_LONGEST], most, lines, lang)
 
     def get_interactive_tokens_and_lengths(self, lines: list[str], encode_fn: Any) -> Any:
         if self.raw_lines:
@@ -206,7 +212,7 @@ class MemfusionTranslationTask(TranslationTask):
         for model in (model for model in models if forces_words and hasattr(model, "network")):
             model.network.words_a_step = 0
         if self.pipeline and not self.datasets:
-            self._expect_raw_lines(self.pipeline, models)
+            self._expect_raw_lines(self.pipeline, models, not (self.cfg.no_split or forces_words))
             limit = getattr(args, "max_len_a", None), getattr(args, "max_len_b", None)
             if limit == _FAIRSEQS_LIMIT and not forces_words:  # it would cut a long line short
                 args.max_len_a = SEARCH["max_len_a"]
@@ -216,10 +222,10 @@ class MemfusionTranslationTask(TranslationTask):
             return generator
         return Generator(generator, getattr(args, "nbest", None))
 
-    def _expect_raw_lines(self, pipeline: TextPipeline, models: Any) -> None:
+    def _expect_raw_lines(self, pipeline: TextPipeline, models: Any, splits: bool) -> None:
         lang, limits = self.cfg.source_lang, [model.max_positions() for model in models]
         most = utils.resolve_max_positions(self.max_positions(), *limits)[0]
-        segmenter = Segmenter(pipeline, lang, self.training_lengths(most))
+        segmenter = Segmenter(pipeline, lang, self.training_lengths(most), splits)
         self.raw_lines = RawLines(LineEncoder(segmenter, [self.annotator.of_lines]))
         read_as_translate_does(lang)
 

@@ -1,14 +1,18 @@
 """Takes a model's steps with ONNX Runtime, on a CPU. This needs no torch."""
 
 import json
+import os
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-import onnxruntime
 
 from fairseq_memfusion.search.beam import Choices, Source, padded
 from fairseq_memfusion.search.shortlist import SHORTLIST_FILE, Shortlist
+
+# Or it would keep an identifier of this machine, and report its use to Microsoft.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+import onnxruntime
 
 WEIGHTS_FILE, NARROW_FILE = "weights.safetensors", "narrow.int8.onnx"
 NEXT = "next."

@@ -2,9 +2,10 @@
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import astuple, dataclass, field, replace
 from functools import cached_property
 from itertools import islice
+from numbers import Integral, Real
 from pathlib import Path
 from typing import Any
 
@@ -46,7 +47,13 @@ class Translator:
     """Gives one line for each line, in order. See docs/translating.md."""
 
     def __init__(
-        self, folders: list[ModelFolder], settings: Settings, fast: bool, device: str, threads: int
+        self,
+        folders: list[ModelFolder],
+        settings: Settings,
+        fast: bool,
+        device: str,
+        threads: int,
+        split: bool,
     ) -> None:
         self._folders, self._settings = folders, settings
         self._fast, self._device, self._threads = fast, device, threads
@@ -61,16 +68,17 @@ class Translator:
         else:
             annotators = [annotator.of_lines for annotator in self._in_torch[1]]
         lengths = Lengths(
-            min(folder.record.lengths.usual for folder in folders),
-            min(folder.record.lengths.longest for folder in folders),
+            *map(min, zip(*(astuple(f.record.lengths) for f in folders), strict=True))
         )
-        self._encode = LineEncoder(Segmenter(self._pipeline, self.source_lang, lengths), annotators)
+        segmenter = Segmenter(self._pipeline, self.source_lang, lengths, split)
+        self._encode = LineEncoder(segmenter, annotators)
 
     @classmethod
     def load(
         cls,
         *folders: Folder | Sequence[Folder],
         fast: bool = False,
+        split: bool = True,
         beam: int | None = None,
         length_penalty: float = 1.0,
         device: str = "cpu",
@@ -80,7 +88,7 @@ class Translator:
         paths = [p for f in folders for p in ([f] if isinstance(f, str | os.PathLike) else f)]
         if not paths:
             raise InputError("give at least one model folder")
-        opened = [ModelFolder(Path(path)) for path in paths]
+        opened = [ModelFolder(Path(path).absolute()) for path in paths]
         for other in opened[1:]:
             if _text_side(other) != _text_side(opened[0]):
                 raise InputError(
@@ -91,9 +99,9 @@ class Translator:
         threads = min(usable_cores(), _MOST_THREADS) if threads is None else threads
         _require("beam", beam, 1, MOST_BEAM)
         _require("threads", threads, 1, 1024)
-        _require("length penalty", length_penalty, -10, 10)
+        _require("length penalty", length_penalty, -10, 10, Real)
         settings = Settings(beam, length_penalty=length_penalty, **(FAST if fast else {}))
-        return cls(opened, settings, fast, str(device), threads)
+        return cls(opened, settings, fast, str(device), threads, split)
 
     def translate(self, lines: Iterable[str]) -> list[str]:
         return list(self.stream(lines))
@@ -175,6 +183,7 @@ def _text_side(folder: ModelFolder) -> tuple[Any, ...]:
     return record.source_lang, record.target_lang, symbols, cutting
 
 
-def _require(name: str, value: float, least: float, most: float) -> None:
-    if not least <= value <= most:
-        raise InputError(f"the {name} is {value}, and must be from {least} to {most}")
+def _require(name: str, value: float, least: float, most: float, kind: type = Integral) -> None:
+    if not (isinstance(value, kind) and least <= value <= most):
+        number = "a whole number" if kind is Integral else "a number"
+        raise InputError(f"the {name} is {value!r}, and must be {number} from {least} to {most}")

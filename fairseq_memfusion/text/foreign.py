@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from fairseq_memfusion.errors import InputError
-from fairseq_memfusion.text.dictionary import dictionary_path, read_dictionary
+from fairseq_memfusion.text.dictionary import Dictionary, dictionary_path, read_dictionary
 from fairseq_memfusion.text.languages import file_code
 from fairseq_memfusion.text.pipeline import TextPipeline
 from fairseq_memfusion.text.subwords import CONTINUED, read_codes
@@ -19,7 +19,17 @@ def foreign_pipeline(folder: Path, source: str, target: str, codes: Path | None)
     symbols = dictionaries[file_code(source)]
     if not codes and sum(symbol.endswith(CONTINUED) for symbol in symbols) > len(symbols) / 100:
         raise InputError(f"{paths[file_code(source)]} holds subwords: give their --bpe-codes")
-    by_language = {file_code(source): read_codes(codes)} if codes else None
+    by_language = {file_code(source): _codes_for(symbols, codes)} if codes else None
     return TextPipeline(
         source, target, tokenized=True, codes=by_language, dictionaries=dictionaries
     )
+
+
+def _codes_for(symbols: Dictionary, path: Path) -> list[str]:
+    codes = read_codes(path)
+    made = {line.replace(" ", "").replace("</w>", " ") for line in codes}
+    pieces = [s.removesuffix(CONTINUED) if s.endswith(CONTINUED) else f"{s} " for s in symbols]
+    merged = [piece for piece in pieces if len(piece.strip()) > 1]
+    if sum(piece in made for piece in merged) < 0.8 * len(merged) - 8:  # 7 may be madeupword0000
+        raise InputError(f"{path}: these codes did not make the source dictionary's subwords")
+    return codes

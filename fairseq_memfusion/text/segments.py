@@ -1,9 +1,10 @@
-"""Cut a line that is too long for a model into parts that it can translate."""
+"""Cut a line that is longer than a model's training lines into parts that it can translate."""
 
 import math
-from collections.abc import Iterator, Sequence
+import unicodedata
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import islice, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +13,7 @@ import sentencex
 
 from fairseq_memfusion.text.pipeline import TextPipeline
 
-_USUAL_SHARE = 0.999
+_SAMPLE = 2000  # training lines whose sentences are counted
 _CLOSERS = r"[\p{Pe}\p{Pf}\"']*"
 # sentencex fails on unusual spaces and half characters, and takes quadratic time on Chinese.
 _ODD = regex.compile(r"[\s\p{Cs}]")
@@ -29,18 +30,29 @@ _BREAKS = [
 ]
 
 
+def sentences_of(text: str, lang: str) -> list[str]:
+    language, blocks = lang.partition("_")[0], _BLOCK.findall(_ODD.sub(" ", text))
+    return [sentence for block in blocks for sentence in sentencex.segment(language, block)]
+
+
 @dataclass(frozen=True)
 class Lengths:
-    """Of a model's training sources, in tokens with the end mark."""
+    """Of a model's training sources."""
 
-    usual: int  # all but one in a thousand are no longer
+    usual: int  # tokens, with the end mark. All but one in a thousand have no more
     longest: int
+    sentences: int = 1  # nine in ten have no more. Given more, a model leaves some out
 
     @classmethod
-    def of(cls, sizes: Sequence[int] | np.ndarray, most: int) -> "Lengths":
+    def of(
+        cls, sizes: Sequence[int] | np.ndarray, most: int, lines: Iterable[str] = (), lang: str = ""
+    ) -> "Lengths":
         """`most` is what the model can take: training left out longer ones."""
         sizes = np.minimum(sizes, most)
-        return cls(math.ceil(np.quantile(sizes, _USUAL_SHARE)), int(sizes.max()))
+        sample = islice(lines, 0, None, 1 + len(sizes) // _SAMPLE)
+        counts = [len(sentences_of(line, lang)) for line in sample] or [1]
+        usual, sentences = np.quantile(sizes, 0.999), np.quantile(counts, 0.9)
+        return cls(math.ceil(usual), int(sizes.max()), max(1, math.ceil(sentences)))
 
 
 class Segment(NamedTuple):
@@ -53,17 +65,29 @@ class Segmenter:
     pipeline: TextPipeline
     lang: str
     lengths: Lengths
+    counts_sentences: bool = True  # or only a line of too many tokens is split
 
     def __call__(self, line: str) -> list[Segment]:
         """A blank line has none. Only a sentence longer than any in training is itself cut."""
-        whole = self._segment(self.pipeline.normalize(line, self.lang))
-        if len(whole.pieces) < self.lengths.usual:
-            return [whole] if whole.pieces else []
-        language, blocks = self.lang.partition("_")[0], _BLOCK.findall(_ODD.sub(" ", whole.text))
-        sentences = (
-            sentence for block in blocks for sentence in sentencex.segment(language, block)
-        )
+        text = self.pipeline.normalize(self._composed(line), self.lang).strip()
+        sentences = sentences_of(text, self.lang)
+        if len(sentences) <= self.lengths.sentences or not self.counts_sentences:
+            whole = self._segment(text)
+            if len(whole.pieces) < self.lengths.usual:
+                return [whole] if whole.pieces else []
         return [part for sentence in sentences for part in self._fitting(self._segment(sentence))]
+
+    def _composed(self, line: str) -> str:
+        """A Mac may save é as e and an accent. That stays only for a model that learnt it so."""
+        if unicodedata.is_normalized("NFC", line):
+            return line
+        known = self.pipeline.dictionaries.get(self.lang, {}).keys()
+
+        def composed(letter: str) -> str:
+            one = unicodedata.normalize("NFC", letter)
+            return letter if known >= set(letter) and (letter in known or one not in known) else one
+
+        return "".join(map(composed, regex.findall(r"\X", line)))
 
     def _segment(self, text: str) -> Segment:
         text = text.strip()

@@ -26,6 +26,7 @@ EXPANSION_WINDOW = 16_000_000  # bytes over which that is measured
 MAX_STREAM_BYTES = 4_000_000_000
 MAX_STREAM_LINES = 50_000_000
 BLOCK = 1 << 20
+GZIP_MARK = b"\x1f\x8b"
 _SAMPLE = 1 << 16
 _ASCII = bytes(range(128))
 _LONE_BYTE = re.compile(rb"(?<=[A-Za-z])[\x80-\xff](?=[A-Za-z])")
@@ -141,7 +142,7 @@ def opened(path: Path, reading: Reading) -> Iterator[Source]:
             file: IO[bytes] = stack.enter_context(path.open("rb"))
             if not path.is_file():
                 file = _copy(path, file, stack.enter_context(tempfile.TemporaryFile()))
-            packed = file.read(2) == b"\x1f\x8b"
+            packed = file.read(2) == GZIP_MARK
             file.seek(0)
             if packed:
                 copy = stack.enter_context(tempfile.TemporaryFile())
