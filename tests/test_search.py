@@ -287,7 +287,8 @@ def test_pruning_gives_the_same_whether_it_skips_work_or_not(arch):
     steps, settings = Steps([model.network], 1024), Settings(5, 5, 0, 9, prune=0.1)
     weights = weights_file(steps)
     files = {
-        FAST_FILES[k]: graph.SerializeToString() for k, graph in _trace(steps, weights).items()
+        FAST_FILES[k]: graph.SerializeToString()
+        for k, graph in _trace(steps, weights, FAST_FILES).items()
     }
     in_float32 = GraphEngine(files | {WEIGHTS_FILE: weights}, 1, fast=True)
 

@@ -21,7 +21,7 @@ from fairseq_memfusion.text.dictionary import EOS, PAD, SPECIALS, UNK
 # still force the word: an end mark at the length limit, a prefix, a constraint.
 UNSCORED = -100.0
 TIDY_AFTER = 40  # hypotheses of a sentence, over all steps, between two calls of `keep`
-_IDLE_SHARE = 0.2  # finished sentences ride along until they are this much of a batch
+_IDLE_SHARE = 0.1  # finished sentences ride along until they are this much of a batch
 _SPARE_WORDS = 3  # padding, <unk> and the end mark may be among a hypothesis's best
 _BY_SENTENCE = "sentences", "limits", "tokens", "rows_before", "costs", "alive", "ceilings"
 

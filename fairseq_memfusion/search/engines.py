@@ -51,7 +51,7 @@ class Engines:
         from fairseq_memfusion.search.graphs import WEIGHTS_FILE, GraphEngine
 
         if self._graphs is None:
-            self._graphs = tracing.model_files(self.steps)
+            self._graphs = tracing.model_files(self.steps, fast=self.fast)
             weights = self._graphs.pop(WEIGHTS_FILE)
         else:
             weights = tracing.weights_file(self.steps)

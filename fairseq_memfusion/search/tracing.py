@@ -4,7 +4,7 @@ import io
 import json
 import logging
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -42,23 +42,25 @@ def weights_file(steps: Steps) -> bytes:
     return safetensors.torch.save({name: x.detach().contiguous() for x, name in names.items()})
 
 
-def model_files(steps: Steps, shortlist: Shortlist | None = None) -> dict[str, bytes]:
-    """By name: the weights and, where they can be traced, the graphs in float32 and in int8."""
-    weights = {WEIGHTS_FILE: weights_file(steps)}
+def model_files(
+    steps: Steps, shortlist: Shortlist | None = None, fast: bool = True
+) -> dict[str, bytes]:
+    """By name: the weights and, if they can be traced, the exact graphs and the `fast` ones."""
+    files = {WEIGHTS_FILE: weights_file(steps)}
     if not steps.traceable:
-        return weights
+        return files
     try:
-        traced = _trace(steps, weights[WEIGHTS_FILE])
-        as_traced = {FAST_FILES[part]: graph.SerializeToString() for part, graph in traced.items()}
-        _require_same_steps(TorchEngine(steps), GraphEngine(weights | as_traced, 1, fast=True))
+        names = FAST_FILES if fast else EXACT_FILES
+        traced = _trace(steps, files[WEIGHTS_FILE], names)
+        in_float32 = {names[part]: graph.SerializeToString() for part, graph in traced.items()}
+        _require_same_steps(TorchEngine(steps), GraphEngine(files | in_float32, 1, fast))
     except Exception as error:  # a new layer may do anything, and each library has its own kinds
         cause = " ".join(str(error).split())[:300]
         logger.warning("this model cannot be traced, so it translates more slowly: %s", cause)
-        return weights
-    graphs = {name: with_int8_products(traced[part]) for part, name in FAST_FILES.items()}
+        return files
+    graphs = {name: with_int8_products(traced[part]) for part, name in FAST_FILES.items() if fast}
     graphs |= {name: traced[part] for part, name in EXACT_FILES.items()}
-    files = weights
-    if shortlist and (narrow := narrow_output(graphs[FAST_FILES["step"]])):
+    if fast and shortlist and (narrow := narrow_output(graphs[FAST_FILES["step"]])):
         narrow_output(graphs[FAST_FILES["pruned"]])
         graphs[NARROW_FILE], files[SHORTLIST_FILE] = narrow, shortlist.to_bytes()
     return files | {name: graph.SerializeToString() for name, graph in graphs.items()}
@@ -83,7 +85,7 @@ def _require_same_steps(*engines: Engine) -> None:
         raise ValueError("its graphs give other scores")
 
 
-def _trace(steps: Steps, weights: bytes) -> dict[str, onnx.ModelProto]:
+def _trace(steps: Steps, weights: bytes, parts: Iterable[str]) -> dict[str, onnx.ModelProto]:
     """`begin`, `keep`, and `step` with and without `alive`. A graph reads the state's tensors by
     their paths, and gives those that it changes under `NEXT` and the path."""
     source, tokens = torch.full((2, 7), UNK), torch.full((2, 3), EOS)
@@ -116,14 +118,14 @@ def _trace(steps: Steps, weights: bytes) -> dict[str, onnx.ModelProto]:
 
     state = {path: x for x, path in paths.items()}
     inputs = {"tokens": tokens, "parents": parents, "best": torch.tensor(2)}
-    graphs = {
-        "begin": _record(steps, begin, {"source": source}),
-        "step": _record(steps, step, inputs | state),
-        "pruned": _record(
-            steps, step, inputs | {"alive": torch.arange(6).view(2, 3) % 4 < 2} | state
-        ),
-        "keep": _record(steps, keep, {"sentences": torch.tensor([1])} | state),
+    alive = torch.arange(6).view(2, 3) % 4 < 2
+    calls = {
+        "begin": (begin, {"source": source}),
+        "step": (step, inputs | state),
+        "pruned": (step, inputs | {"alive": alive} | state),
+        "keep": (keep, {"sentences": torch.tensor([1])} | state),
     }
+    graphs = {part: _record(steps, *calls[part]) for part in parts}
     sizes = {"longest_target": steps.longest_target, "columns": steps.columns}
     started = {output.name for output in graphs["begin"].graph.output}
     empty = {path: x.size(2) for path, x in state.items() if NEXT + path not in started}
