@@ -299,8 +299,9 @@ def test_pruning_gives_the_same_whether_it_skips_work_or_not(arch):
     assert best(in_float32, sources) == expected
     assert [best(in_float32, [source])[0] for source in sources] == expected
     assert best(in_float32, sources, replace(settings, prune=None)) != expected
+    settings = replace(settings, nbest=1, min_len=9)
     greedy = best(in_float32, sources, replace(settings, prune=None, beam=1))
-    assert best(in_float32, sources, replace(settings, nbest=1, prune=1e-5, margin=0)) == greedy
+    assert best(in_float32, sources, replace(settings, prune=1e-5)) == greedy
 
 
 def test_a_margin_saves_steps_and_a_wide_one_changes_nothing(monkeypatch):

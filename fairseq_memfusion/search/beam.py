@@ -122,9 +122,9 @@ class _Search:
             end_costs, finished = self._extend(), []
             if step >= first_limit:
                 self.costs[self.limits <= step] = math.inf  # only the end mark is left
-            bars = self._bars()
+            worst = self.costs[:, -1:] if self.costs.shape[1] == settings.beam else math.inf
             divisor = (step + 1) ** settings.length_penalty
-            if np.count_nonzero(ending := end_costs < bars):
+            if np.count_nonzero(ending := end_costs < worst):
                 self._finish_hypotheses(np.where(ending, end_costs, math.inf), step, divisor)
             if step >= first_limit or any(self.ends):
                 finished = (~(self.costs[:, 0] < self.ceilings * divisor)).nonzero()[0].tolist()
@@ -132,7 +132,7 @@ class _Search:
                     return
                 self.costs[finished] = math.inf
             if settings.prune is not None:
-                self._prune(bars)
+                self._prune(settings.prune)
             untidy += end_costs.shape[1]
             if len(finished) > _IDLE_SHARE * len(self.costs) or untidy >= TIDY_AFTER:
                 self._drop(finished, end_costs.shape[1])
@@ -155,12 +155,6 @@ class _Search:
         self.parents = self.rows_before = chosen // best
         return before - end[:, :, 0]
 
-    def _bars(self) -> np.ndarray | float:
-        """For each sentence, the cost from which a continuation is of no use."""
-        if self.settings.prune is not None:
-            return self.costs[:, :1] + self.settings.prune
-        return self.costs[:, -1:] if self.costs.shape[1] == self.settings.beam else math.inf
-
     def _finish_hypotheses(self, end_costs: np.ndarray, step: int, divisor: float) -> None:
         beam, nbest, margin = self.settings.beam, self.settings.nbest, self.settings.margin
         _, before, *_ = self.trail[-1]
@@ -179,8 +173,9 @@ class _Search:
             elif margin is not None and len(found) >= nbest:
                 self.ceilings[row] = margin - sorted(found)[-nbest].score
 
-    def _prune(self, bars: np.ndarray | float) -> None:
-        self.alive = self.costs < bars
+    def _prune(self, distance: float) -> None:
+        """End marks are not pruned: they are what stops a hypothesis that repeats itself."""
+        self.alive = self.costs < self.costs[:, :1] + distance
         if len(self.costs) > 1:
             self.costs[~self.alive] = math.inf
         else:  # a narrower grid is cheaper than one with gaps

@@ -24,7 +24,7 @@ from fairseq_memfusion.text.segments import Lengths, Segmenter
 Folder = str | os.PathLike[str]
 
 MOST_BEAM = 100
-FAST: dict[str, Any] = {"margin": 0.1, "prune": 1.0}
+FAST: dict[str, Any] = {"margin": 0.1, "prune": 1.5}
 _MOST_THREADS = 16  # beyond this they would only wait for Python's lock
 _WINDOW = 2048  # lines that are sorted by length together
 _WINDOW_CHARACTERS = 400_000
