@@ -16,11 +16,12 @@ import onnxruntime
 
 WEIGHTS_FILE, NARROW_FILE = "weights.safetensors", "narrow.int8.onnx"
 NEXT = "next."
-
-State = dict[str, Any]
-
+# The newest ONNX Runtime for Python 3.10 lacks this.
+CAN_RUN = hasattr(onnxruntime.SessionOptions, "add_external_initializers_from_files_in_memory")
 EXACT_FILES = {part: f"{part}.onnx" for part in ("begin", "step", "keep")}
 FAST_FILES = EXACT_FILES | {part: f"{part}.int8.onnx" for part in ("begin", "step", "pruned")}
+
+State = dict[str, Any]
 
 
 class _Graph:

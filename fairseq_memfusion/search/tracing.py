@@ -19,6 +19,7 @@ from fairseq_memfusion.layers.nested import first_names, map_tensors, named_tens
 from fairseq_memfusion.models.network import Annotations, State
 from fairseq_memfusion.search.beam import Engine, Source
 from fairseq_memfusion.search.graphs import (
+    CAN_RUN,
     EXACT_FILES,
     FAST_FILES,
     NARROW_FILE,
@@ -47,7 +48,7 @@ def model_files(
 ) -> dict[str, bytes]:
     """By name: the weights and, if they can be traced, the exact graphs and the `fast` ones."""
     files = {WEIGHTS_FILE: weights_file(steps)}
-    if not steps.traceable:
+    if not (steps.traceable and CAN_RUN):
         return files
     try:
         names = FAST_FILES if fast else EXACT_FILES

@@ -16,7 +16,7 @@ from fairseq_memfusion.processes import usable_cores
 from fairseq_memfusion.search.batches import BatchEngine, search
 from fairseq_memfusion.search.beam import Hypothesis, Settings
 from fairseq_memfusion.search.folder import ModelFolder
-from fairseq_memfusion.search.graphs import GraphEngine
+from fairseq_memfusion.search.graphs import CAN_RUN, GraphEngine
 from fairseq_memfusion.search.lines import Line, LineEncoder, best_combinations
 from fairseq_memfusion.text.dictionary import SPECIALS
 from fairseq_memfusion.text.segments import Lengths, Segmenter
@@ -63,7 +63,7 @@ class Translator:
         self._symbols = [*SPECIALS, *self._pipeline.dictionaries[self.target_lang]]
         self._stored: BatchEngine | None = None
         annotators = []
-        if device == "cpu" and len(folders) == 1 and (files := first.graph_files()):
+        if CAN_RUN and device == "cpu" and len(folders) == 1 and (files := first.graph_files()):
             self._stored = GraphEngine(files, threads, fast)
         else:
             annotators = [annotator.of_lines for annotator in self._in_torch[1]]
