@@ -46,7 +46,8 @@ class Export:
 
     def __init__(self, checkpoint: Path, data: Path | None, beam: int) -> None:
         self.beam = beam
-        trained = _task_settings(_read(checkpoint))
+        state = _read(checkpoint)
+        trained = _task_settings(state)
         if not data and any(checkpoint.parent.glob("dict.*.txt")):  # as fairseq's models come
             data = checkpoint.parent
         data = data or Path(str(trained.get("data")).split(":")[0])
@@ -54,12 +55,12 @@ class Export:
             raise InputError(f"{checkpoint} was trained on {data}, which is not here: give --data")
         self.task = task_for(data, trained.get("source_lang"), trained.get("target_lang"))
         self.langs: tuple[str, str] = self.task.cfg.source_lang, self.task.cfg.target_lang
-        self.network, self.arch, self.config = self._load(checkpoint)
+        self.network, self.arch, self.config = self._load(checkpoint, state)
         self.origin: dict[str, Any] = {"checkpoints": [checkpoint.name]}
 
-    def _load(self, path: Path) -> tuple[Network, str, Any]:
+    def _load(self, path: Path, state: dict[str, Any]) -> tuple[Network, str, Any]:
         try:
-            require_identity(self.task, _read(path).get("extra_state", {}).get("identity", {}))
+            require_identity(self.task, state.get("extra_state", {}).get("identity", {}))
             (model,), cfg = checkpoint_utils.load_model_ensemble([str(path)], task=self.task)
             if isinstance(model, NetworkModel):
                 arch = getattr(cfg.model, "_name", None) or cfg.model.arch
@@ -67,7 +68,7 @@ class Export:
             network, config = from_stock(model)
             return network, BASELINE, config
         except InputError as error:
-            raise InputError(f"{path}: {str(error).removeprefix(f'{path} ')}") from None
+            raise InputError(f"{path}: {error}") from None
         except (RuntimeError, AssertionError, ValueError, KeyError) as error:
             cause = " ".join(str(error).split())[:300]
             raise InputError(f"{path} does not fit {self.task.folder.path}: {cause}") from None
@@ -92,7 +93,7 @@ class Export:
         weights = {name: x.clone() for name, x in self.network.state_dict().items()}
         total = {name: torch.zeros_like(x, dtype=torch.float64) for name, x in weights.items()}
         for count, path in enumerate(others[::-1][: counts[-1]], 1):
-            network, _, config = self._load(path)
+            network, _, config = self._load(path, _read(path))
             if config != self.config:
                 raise InputError(f"{path} is of another model: move it away, or give --no-average")
             for name, x in network.state_dict().items():

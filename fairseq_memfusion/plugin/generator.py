@@ -18,13 +18,11 @@ Beam = list[dict[str, Any]]  # fairseq's hypotheses for one sentence, best first
 
 
 def can_replace(generator: Any) -> bool:
-    """Whether it is a plain beam search over our networks."""
+    """Whether it is a plain beam search over our networks, which may be in DDP's wrapper."""
     return (
         type(generator) is SequenceGenerator
         and type(generator.search) is BeamSearch
-        and all(
-            hasattr(model, "network") for model in generator.model.models
-        )  # in DDP's wrapper too
+        and all(hasattr(model, "network") for model in generator.model.models)
         and generator.lm_model is None
         and generator.repeat_ngram_blocker is None
         and getattr(generator, "token_indices_to_suppress", None) is None
@@ -37,7 +35,7 @@ class Generator:
     """Takes its settings from a generator that it `can_replace`, and leaves prefixes to that."""
 
     def __init__(self, stock: Any, nbest: int | None = None) -> None:
-        self.stock, self.eos = stock, EOS
+        self.stock = stock
         self.symbols_to_strip_from_output = stock.symbols_to_strip_from_output
         steps = Steps([model.network for model in stock.model.models], stock.max_len)
         self.engines = Engines(steps, torch.get_num_threads())
