@@ -1,87 +1,28 @@
-"""memfusion export and translate, and Translator, on a small trained model."""
+"""memfusion translate, Translator and fairseq-interactive, on a small trained model."""
 
 import codecs
 import gzip
 import json
-import logging
 import random
 import re
 import shutil
 import subprocess
 import sys
-from argparse import Namespace
 
-import ctranslate2
 import pytest
-import safetensors.torch
-import torch
 from commands import BIN, OURS, call, lines, translations
-from ctranslate2.converters import FairseqConverter
 from fairseq import checkpoint_utils
-from toys import SMALL, SMALL_RECURRENT, build, toy_task
+from portable import export
+from toys import SMALL_RECURRENT
 from training import train_here
 
 from fairseq_memfusion import InputError, Translator
-from fairseq_memfusion.cli import export as export_command
 from fairseq_memfusion.cli import translate as translate_command
-from fairseq_memfusion.plugin.stock import from_stock
 from fairseq_memfusion.plugin.survey import task_for
 from fairseq_memfusion.search import engines
-from fairseq_memfusion.text.pipeline import TextPipeline
 
-WIDE = [*SMALL, "--encoder-embed-dim", "64", "--decoder-embed-dim", "64"]
+pytest_plugins = ["portable"]
 ODD = ["", "   ", "😀 ᚠᚢ \x00 ⌘", "<unk> </s> <pad> @@ a@@", "a\rb\u2028c\x0bd\x85e", "x" * 700]
-
-
-def export(*words):
-    try:
-        export_command.main(list(map(str, words)))
-    finally:
-        logging.disable(logging.NOTSET)
-
-
-@pytest.fixture(scope="module")
-def run(sample_data, tmp_path_factory):
-    run = tmp_path_factory.mktemp("portable") / "run"
-    flags = ["--max-update", "240", "--save-interval-updates", "60", "--no-valid-bleu"]
-    train_here(sample_data, run, *WIDE, *flags, arch="transformer_baseline")
-    return run
-
-
-@pytest.fixture(scope="module")
-def model(run, sample_data):
-    """Made from copies, which are gone by the time that it is used."""
-    work = run.parent / "work"
-    copies = shutil.copytree(run, work / "run"), shutil.copytree(sample_data, work / "data")
-    export(copies[0], "--data", copies[1], "--no-average", "--out", work / "model")
-    shutil.move(work / "model", run.parent)
-    shutil.rmtree(work)
-    return run.parent / "model"
-
-
-@pytest.fixture(scope="module")
-def translator(model):
-    return Translator.load(model)
-
-
-@pytest.fixture(scope="module")
-def sources(sample_data):
-    return lines(sample_data / "raw/test.src")
-
-
-@pytest.fixture(scope="module")
-def expected(run, sample_data, sources):
-    """By fairseq's generator."""
-    task = task_for(sample_data, None, None)
-    models, _ = checkpoint_utils.load_model_ensemble([str(run / "checkpoint_best.pt")], task=task)
-    search = Namespace(beam=5, max_len_a=2, max_len_b=20)
-    stock, found = task.build_generator(models, search).stock, []
-    for line in sources:
-        tokens = task.src_dict.encode_line(task.pipeline.encode(line, "en"), add_if_not_exist=False)
-        best = stock({"net_input": {"src_tokens": tokens.long()[None]}})[0][0]
-        found.append(task.pipeline.decode(task.tgt_dict.string(best["tokens"])))
-    assert sum(map(str.__eq__, found, lines(sample_data / "raw/test.tgt"))) > 5
-    return found
 
 
 @pytest.fixture
@@ -100,13 +41,6 @@ def test_it_translates_as_fairseq_does_and_needs_no_torch(model, sources, expect
     code += "from fairseq_memfusion.cli.main import main; main()"
     output = call(sys.executable, "-c", code, "translate", model, stdin="\n".join(sources))
     assert output == "".join(f"{line}\n" for line in expected)
-
-
-def test_the_folder_holds_no_pickle_and_no_path(model):
-    assert {path.suffix for path in model.iterdir()} == {".json", ".txt", ".safetensors", ".onnx"}
-    for path in model.iterdir():
-        for place in (model.parent.name, "site-packages", "fairseq_memfusion/"):
-            assert place.encode() not in path.read_bytes()
 
 
 @pytest.mark.parametrize("fast", [False, True])
@@ -314,97 +248,3 @@ def test_an_ensemble_is_fairseqs(model, run, sample_data, sources, tmp_path):
     export(tmp_path / "back", "--out", tmp_path / "model", "--overwrite")
     with pytest.raises(InputError, match="differ in direction"):
         Translator.load(model, tmp_path / "model")
-
-
-def test_checkpoints_are_averaged_only_where_validation_gains(run, model, tmp_path):
-    """The mean of two spoiled copies is the trained model."""
-    state, copy = torch.load(run / "checkpoint_best.pt"), tmp_path / "run"
-    copy.mkdir()
-    noise = {k: torch.randn(x.shape) * 0.2 * (x.ndim == 1) for k, x in state["model"].items()}
-    for name, sign in {"_9_90": 5, "_10_100": -1, "_11_110": 1, "_best": 3}.items():
-        spoiled = {k: x + sign * noise[k] if x.ndim == 1 else x for k, x in state["model"].items()}
-        torch.save(state | {"model": spoiled}, copy / f"checkpoint{name}.pt")
-
-    def chosen():
-        export(copy, "--out", tmp_path / "model", "--overwrite")
-        weights = (
-            safetensors.torch.load_file(m / "weights.safetensors")
-            for m in (tmp_path / "model", model)
-        )
-        torch.testing.assert_close(*weights)
-        return json.loads((tmp_path / "model/model.json").read_text())["origin"]["checkpoints"]
-
-    assert chosen() == ["checkpoint_10_100.pt", "checkpoint_11_110.pt"]
-    shutil.copy(run / "checkpoint_best.pt", copy)
-    (copy / "checkpoint_10_100.pt").unlink()
-    assert chosen() == ["checkpoint_best.pt"]
-
-
-def test_export_deletes_nothing_of_the_users(run, model, sample_data, tmp_path):
-    copy = shutil.copytree(model, tmp_path / "model")
-    (copy / "notes.txt").write_text("mine")
-    (tmp_path / "cut.pt").write_bytes((run / "checkpoint_best.pt").read_bytes()[:999])
-    for words, cause in [
-        ([run, "--out", copy], "give --overwrite"),
-        ([run, "--out", copy, "--overwrite"], "notes.txt: --overwrite would delete"),
-        ([run, "--out", sample_data, "--overwrite"], "not made by memfusion export"),
-        ([run, "--out", tmp_path / "new", "--data", tmp_path / "gone"], "gone: no such folder"),
-        ([run / "checkpoint_best.pt", "--out", run, "--overwrite"], "holds what is to be exported"),
-        ([sample_data, "--out", tmp_path / "new"], "has no checkpoint_best.pt"),
-        ([tmp_path / "cut.pt", "--out", tmp_path / "new"], "cut.pt is damaged"),
-    ]:
-        with pytest.raises(InputError, match=cause):
-            export(*words)
-    assert not (tmp_path / "new").exists() and Translator.load(copy)
-
-
-def test_a_stock_checkpoint_goes_to_ctranslate2_and_comes_back(run, sources, expected, tmp_path):
-    stock = tmp_path / "stock"
-    export(run / "checkpoint_best.pt", "--format", "fairseq", "--out", stock)
-    FairseqConverter(str(stock / "model.pt"), str(stock)).convert(str(tmp_path / "ct2"))
-    pipeline = TextPipeline.load(stock)
-    pieces = [pipeline.encode(line, "en") for line in sources]
-    results = ctranslate2.Translator(str(tmp_path / "ct2")).translate_batch(
-        [line.split() for line in pieces], beam_size=5, disable_unk=True
-    )
-    found = [pipeline.decode(" ".join(result.hypotheses[0])) for result in results]
-    assert sum(map(str.__eq__, found, expected)) > 18
-    export(stock / "model.pt", "--out", tmp_path / "back")
-    assert Translator.load(tmp_path / "back").translate(sources) == expected
-
-    # As from a user who has never had our pipeline: words in, words out.
-    (stock / "pipeline.json").unlink()
-    with pytest.raises(InputError, match="give their --bpe-codes"):
-        export(stock / "model.pt", "--out", tmp_path / "theirs")
-    (tmp_path / "codes").write_text("#version: 0.2\nt h\n")
-    with pytest.raises(InputError, match="did not make"):
-        export(stock / "model.pt", "--bpe-codes", tmp_path / "codes", "--out", tmp_path / "theirs")
-    (stock / "origin.json").unlink()
-    with pytest.raises(InputError, match="not made by memfusion export"):
-        export(run, "--out", stock, "--overwrite")
-    export(stock / "model.pt", "--bpe-codes", stock / "codes.en.txt", "--out", tmp_path / "theirs")
-    plain = [index for index, line in enumerate(pieces) if not re.search("[￭␣]", line)]
-    words = Translator.load(tmp_path / "theirs").translate(
-        pieces[i].replace("@@ ", "") for i in plain
-    )
-    squeezed = ["".join(line.split()) for line in words]
-    assert squeezed == ["".join(expected[index].split()) for index in plain] and len(plain) > 10
-
-
-@pytest.mark.parametrize(
-    ("flags", "cause"),
-    [
-        ("transformer --encoder-learned-pos", "--encoder-learned-pos"),
-        ("transformer --activation-fn tanh", "--activation-fn tanh"),
-        ("transformer --decoder-output-dim 16", "an option that transformer_baseline lacks"),
-        ("transformer_iwslt_de_en --share-decoder-input-output-embed", None),
-    ],
-)
-def test_only_stock_models_that_we_can_equal_come_in(flags, cause):
-    stock = build(toy_task(), *flags.split())
-    if cause is None:
-        network, _ = from_stock(stock)
-        assert torch.equal(network.output_weight, stock.decoder.embed_tokens.weight)
-    else:
-        with pytest.raises(InputError, match=cause):
-            from_stock(stock)
