@@ -37,11 +37,12 @@ def translator(job: Job) -> Outcome:
     from fairseq_memfusion.search.beam import Settings
     from fairseq_memfusion.search.folder import ModelFolder
     from fairseq_memfusion.search.translator import FAST, Translator
+    from fairseq_memfusion.text.marking import Marker
 
     settings = Settings(**job["search"], **(FAST if job["fast"] else {}))
-    loaded = Translator(
-        [ModelFolder(Path(job["model"]))], settings, job["fast"], "cpu", job["cores"], split=False
-    )
+    folder = ModelFolder(Path(job["model"]))
+    marker = Marker(folder.pipeline, folder.record.source_lang)  # no slots, as the peers have none
+    loaded = Translator([folder], settings, job["fast"], "cpu", job["cores"], False, marker)
     return _timed(loaded.translate, job["texts"], job)
 
 

@@ -4,6 +4,7 @@ import argparse
 import json
 import sys
 from collections.abc import Iterable, Iterator
+from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -25,6 +26,9 @@ def _parser() -> argparse.ArgumentParser:
     add("--output", "-o", type=Path, metavar="FILE", help="written only once it is whole")
     add("--encoding", metavar="NAME", help="of input that is not UTF-8, such as gb18030")
     add("--fast", action="store_true", help="int8, a shortlist and pruning, for a little BLEU")
+    add("--glossary", type=Path, metavar="FILE", help="terms and their translations")
+    add("--glossary-encoding", metavar="NAME", help="of a glossary that is not UTF-8")
+    add("--no-copy", dest="copy", action="store_false", help="spell out numbers and identifiers")
     add("--no-split", dest="split", action="store_false", help="translate each line whole")
     add("--beam", type=int, metavar="N", help="default: as the run was scored, mostly 5")
     add("--length-penalty", type=float, default=1.0, metavar="X", help="above 1 is longer")
@@ -41,6 +45,8 @@ def _parser() -> argparse.ArgumentParser:
 def _as_json(found: list["Translation"], alignments: bool) -> str:
     keys = ["text", "score", *["source_pieces", "target_pieces", "alignment"] * alignments]
     translations = [{key: getattr(one, key) for key in keys} for one in found]
+    for one, entry in zip(found, translations, strict=True):
+        entry |= {"missing": [item._asdict() for item in one.missing]} if one.missing else {}
     return json.dumps({"translations": translations}, ensure_ascii=False)
 
 
@@ -53,11 +59,13 @@ def _first_lines_apart(batches: Iterator[list[str]]) -> Iterable[list[str]]:
 def main(argv: list[str]) -> None:
     args = _parser().parse_args(argv)
     # Only now, so that --help need not wait for them.
+    from fairseq_memfusion.search.lines import report
     from fairseq_memfusion.search.translator import Translator
     from fairseq_memfusion.text.progress import with_progress
     from fairseq_memfusion.text.readers.stream import STDIN, lines_of
 
-    options = ("fast", "split", "beam", "length_penalty", "device", "threads")
+    options = ["fast", "split", "copy", "beam", "length_penalty", "device", "threads"]
+    options += ["glossary", "glossary_encoding"]
     translator = Translator.load(args.models, **{name: getattr(args, name) for name in options})
     nbest = 1 if args.nbest is None else args.nbest
     translator.hypotheses([], nbest, args.alignments)  # refuses bad options before any input
@@ -70,8 +78,12 @@ def main(argv: list[str]) -> None:
     ):
 
         def translated() -> Iterator[None]:
+            numbers = count(1)
             for batch in _first_lines_apart(batches):
                 for found in translator.hypotheses(batch, nbest, args.alignments):
+                    number = next(numbers)
+                    if found[0].missing and sys.stderr:
+                        print(report(number, found[0].missing), file=sys.stderr)
                     line = found[0].text if is_plain else _as_json(found, args.alignments)
                     out.write(f"{line}\n".encode(errors="replace"))
                     yield

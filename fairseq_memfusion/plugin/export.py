@@ -29,12 +29,14 @@ from fairseq_memfusion.search.batches import search
 from fairseq_memfusion.search.beam import Settings, Source
 from fairseq_memfusion.search.engines import Engines
 from fairseq_memfusion.search.folder import ModelRecord
+from fairseq_memfusion.search.lines import SourceEncoder
 from fairseq_memfusion.search.networks import write_model
 from fairseq_memfusion.search.shortlist import COMMON, MOST_PAIRS, Shortlist, learn_shortlist
 from fairseq_memfusion.search.steps import Steps
 from fairseq_memfusion.text.dictionary import dictionary_path
 from fairseq_memfusion.text.foreign import foreign_pipeline
 from fairseq_memfusion.text.languages import file_code
+from fairseq_memfusion.text.marking import Segment
 
 STOCK_CHECKPOINT = "model.pt"
 _AVERAGED = (2, 3, 5, 10)  # how many of the last checkpoints are tried
@@ -78,14 +80,15 @@ class Export:
         counts = sorted({min(count, len(others)) for count in _AVERAGED} - {0, 1})
         if not counts or not (validation := self._validation()):
             return
-        sources, references = validation
+        sources, segments, references = validation
         steps = Steps([self.network], self.config.max_target_positions)
         engines, scorer = Engines(steps, usable_cores()), Scorer(self.langs[1], self._tokenized)
 
         def bleu(name: str) -> float:
             engines.weights_changed()
             beams = search(engines.choose(len(sources)), sources, Settings(self.beam))
-            score = scorer.score([self._text(beam[0].tokens) for beam in beams], references)["bleu"]
+            hyps = [self._text(b[0].tokens, s) for b, s in zip(beams, segments, strict=True)]
+            score = scorer.score(hyps, references)["bleu"]
             print(f"validation BLEU {score:6.2f}  {name}", flush=True)
             return score
 
@@ -111,12 +114,19 @@ class Export:
     def _tokenized(self) -> bool:
         return not self.task.pipeline or self.task.pipeline.tokenized
 
-    def _text(self, tokens: Any) -> str:
+    @property
+    def _knows_slots(self) -> bool:
+        return bool(self.task.pipeline and self.task.marker(self.task.pipeline).knows_slots)
+
+    def _text(self, tokens: Any, segment: Segment | None = None) -> str:
+        if segment:
+            words, _ = segment.fill(self.task.tgt_dict.string(tokens).split())
+            return self.task.pipeline.words.join(words)
         if not self.task.pipeline:
             return self.task.tgt_dict.string(tokens, "subword_nmt")
         return self.task.pipeline.decode(self.task.tgt_dict.string(tokens))
 
-    def _validation(self) -> tuple[list[Source], list[str]] | None:
+    def _validation(self) -> tuple[list[Source], list[Segment | None], list[str]] | None:
         try:
             self.task.load_dataset("valid")
         except FileNotFoundError:
@@ -130,9 +140,12 @@ class Export:
             for i in chosen
         ]
         if not folder.has_text("valid"):
-            return sources, [self._text(dataset.tgt[i]) for i in chosen]
-        references = folder.references("valid", self.langs[1], len(dataset))
-        return sources, [references[i] for i in chosen]
+            return sources, [None] * len(chosen), [self._text(dataset.tgt[i]) for i in chosen]
+        texts, references = (folder.references("valid", c, len(dataset)) for c in self.langs)
+        encoder = SourceEncoder(self.task.marker(self.task.pipeline))
+        segments = [encoder.segment(texts[i], self.config.max_source_positions) for i in chosen]
+        sources = [encoder(s, old.annotations) for s, old in zip(segments, sources, strict=True)]
+        return sources, list(segments), [references[i] for i in chosen]
 
     def as_folder(self, codes: Path | None) -> Callable[[Path], None]:
         """Check that it can be done, and give the function that writes it."""
@@ -143,7 +156,15 @@ class Export:
         annotator.of_lines([])  # tags from CoNLL-U alone cannot be had for new text
         lengths = self.task.training_lengths(self.config.max_source_positions)
         langs, settings = (file_code(self.langs[0]), file_code(self.langs[1])), asdict(self.config)
-        record = ModelRecord(*langs, self.arch, settings, lengths, self.beam, self.origin)
+        record = ModelRecord(
+            *langs,
+            self.arch,
+            settings,
+            lengths,
+            self.beam,
+            self.origin,
+            knows_slots=self._knows_slots,
+        )
         shortlist = self._shortlist()
         return lambda out: write_model(out, self.network, record, pipeline, annotator, shortlist)
 
@@ -161,6 +182,7 @@ class Export:
 
         def write(out: Path) -> None:
             checkpoint = stock_checkpoint(self.network, self.config, self.task)
+            checkpoint["task_state"] = self.task.state_dict() if self._knows_slots else {}
             torch.save(checkpoint, out / STOCK_CHECKPOINT)
             (out / "origin.json").write_text(json.dumps(self.origin) + "\n")
             for lang in self.langs:

@@ -52,14 +52,14 @@ class Generator:
     def generate(self, models: Any, sample: dict[str, Any], **forced: Any) -> list[Beam]:
         if any(value is not None for value in forced.values()):
             return self.stock.generate(models, sample, **forced)
-        return self.search(_sources(sample["net_input"]))
+        return self.search(sources_of(sample["net_input"]))
 
     def search(self, sources: list[Source]) -> list[Beam]:
         beams = search(self.engines.choose(len(sources)), sources, self.settings)
         return [[_as_fairseqs(hypothesis) for hypothesis in beam] for beam in beams]
 
 
-def _sources(inputs: dict[str, Tensor]) -> list[Source]:
+def sources_of(inputs: dict[str, Tensor]) -> list[Source]:
     tokens = inputs["src_tokens"].cpu().numpy()
     grids = {key: inputs[key].cpu() for key in ("src_analysis", "src_vectors") if key in inputs}
     return [

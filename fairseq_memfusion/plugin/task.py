@@ -4,6 +4,7 @@ import copy
 import json
 import logging
 import math
+import sys
 from argparse import Namespace
 from dataclasses import dataclass, field
 from functools import partial
@@ -19,17 +20,22 @@ from fairseq.tasks import register_task
 from fairseq.tasks.translation import TranslationConfig, TranslationTask
 from omegaconf import II
 
-from fairseq_memfusion.annotator import Annotator, PerSentence, as_grids
+from fairseq_memfusion.annotator import Annotator
 from fairseq_memfusion.errors import InputError
 from fairseq_memfusion.evaluation.scores import Scorer
+from fairseq_memfusion.plugin.batches import Collater, Original
 from fairseq_memfusion.plugin.compat.interactive_input import read_as_translate_does
-from fairseq_memfusion.plugin.generator import Generator, can_replace
+from fairseq_memfusion.plugin.examples import Examples
+from fairseq_memfusion.plugin.generator import Generator, can_replace, sources_of
 from fairseq_memfusion.plugin.identity import identity_of, require_identity
 from fairseq_memfusion.plugin.interactive import RawLines
+from fairseq_memfusion.plugin.lines import LendingDictionary, translate_lines
 from fairseq_memfusion.runs.data import DataFolder
 from fairseq_memfusion.runs.recipes import SEARCH
-from fairseq_memfusion.search.lines import LineEncoder
+from fairseq_memfusion.search.lines import Line, LineEncoder, SourceEncoder, report
+from fairseq_memfusion.text.glossary import load_glossary
 from fairseq_memfusion.text.lines import read_lines
+from fairseq_memfusion.text.marking import Marker
 from fairseq_memfusion.text.pipeline import TextPipeline
 from fairseq_memfusion.text.segments import Lengths, Segmenter
 
@@ -49,6 +55,15 @@ class MemfusionTranslationConfig(TranslationConfig):
     no_split: bool = field(
         default=False, metadata={"help": "translate a raw line whole, unless it is very long"}
     )
+    no_copy: bool = field(
+        default=False,
+        metadata={"help": "spell out numbers and identifiers, and teach no slots in training"},
+    )
+    glossary: str = field(default="", metadata={"help": "a file of terms and their translations"})
+    glossary_encoding: str = field(default="", metadata={"help": "if the glossary is not UTF-8"})
+    bpe_dropout: float = field(
+        default=0.0, metadata={"help": "the chance of passing over a merge, drawn in each epoch"}
+    )
     bert_cache: str = field(
         default="", metadata={"help": "where to keep BERT's training vectors; default: DATA/cache"}
     )
@@ -57,6 +72,7 @@ class MemfusionTranslationConfig(TranslationConfig):
     )
     sentences_per_update: int = field(default=0, metadata={"help": "the same, in sentences"})
     bert_on_cpu: bool = II("common.cpu")
+    example_seed: int = II("common.seed")
 
 
 @dataclass
@@ -71,18 +87,6 @@ class PlainText:
 
     def decode(self, pieces: str) -> str:
         return self.pipeline.decode(pieces)
-
-
-def _collate(
-    dataset: Any, references: list[str], annotations: PerSentence, *args: Any
-) -> dict[str, Any]:
-    batch = type(dataset).collater(dataset, *args)
-    if batch:
-        sentences, inputs = batch["id"].tolist(), batch["net_input"]
-        if references:
-            batch["references"] = [references[index] for index in sentences]
-        inputs |= as_grids(annotations, sentences, inputs["src_tokens"] != dataset.src_dict.pad())
-    return batch
 
 
 def _indices_without(dataset: Any, unwanted: list[int]) -> np.ndarray:
@@ -103,9 +107,18 @@ class MemfusionTranslationTask(TranslationTask):
         self.raw_lines: RawLines | None = None
         self.valid_generator: Any = None
         self.lines_read = 0
+        self._taught: list[bool] = []  # for each checkpoint that was loaded
+        self._is_trained = False
+        self._encoder: SourceEncoder | None = None
+        if cfg.glossary and not self.pipeline:
+            raise InputError(f"--glossary needs a text pipeline, and {self.folder.path} has none")
         if self.pipeline:
             cfg.eval_bleu = False  # ours takes its place
             self.scorer = Scorer(cfg.target_lang, self.pipeline.tokenized)
+
+    @classmethod
+    def load_dictionary(cls, filename: str) -> LendingDictionary:
+        return LendingDictionary.load(filename)
 
     @classmethod
     def setup_task(cls, cfg: MemfusionTranslationConfig, **kwargs: Any) -> Any:
@@ -119,27 +132,54 @@ class MemfusionTranslationTask(TranslationTask):
         if self.cfg.truncate_source and (self.annotator.analysis or self.annotator.bert):
             raise InputError("a model that reads tags, heads or BERT takes no --truncate-source")
         super().load_dataset(split, *args, **kwargs)
-        dataset, references, cache = self.datasets[split], [], None
-        if split == self.cfg.train_subset:
-            cache = Path(self.cfg.bert_cache or self.folder.path / "cache")
-        elif not self.cfg.no_valid_bleu and self.folder.has_text(split):
-            references = self.folder.references(split, self.cfg.target_lang, len(dataset))
+        dataset, cfg = self.datasets[split], self.cfg
+        is_train = split == cfg.train_subset
+        cache = Path(cfg.bert_cache or self.folder.path / "cache") if is_train else None
         annotations = self.annotator.of_split(split, dataset.src_sizes, cache)
-        if annotations and len(utils.split_paths(self.cfg.data)) > 1:
+        if annotations and len(utils.split_paths(cfg.data)) > 1:
             raise InputError("a model that reads tags, heads or BERT takes one data folder")
-        if references or annotations:
-            dataset.collater = partial(_collate, dataset, references, annotations)
+        # Only training and validation name an epoch.
+        examples = self._examples(dataset, is_train) if "epoch" in kwargs else None
+        sources, references = [], []
+        is_translated = not (is_train or cfg.no_valid_bleu) or (self._taught and not examples)
+        if is_translated and self.folder.has_text(split):
+            sources, references = (
+                self.folder.references(split, lang, len(dataset))
+                for lang in (cfg.source_lang, cfg.target_lang)
+            )
+        dataset.collater = Collater(dataset, annotations, examples, sources, references)
         # Training asks to combine, and generation, which may be of this split too, does not.
         is_training = split == "train" and kwargs.get("combine")
         if is_training and (leaks := self.folder.leaks(self.cfg.source_lang)):
             logger.info("left out %d pairs whose source is in validation or test", len(leaks))
             dataset.ordered_indices = partial(_indices_without, dataset, leaks)
 
+    def _examples(self, dataset: Any, is_train: bool) -> Examples | None:
+        if not 0 <= self.cfg.bpe_dropout < 1:
+            raise InputError("--bpe-dropout must be at least 0 and below 1")
+        if self.cfg.bpe_dropout and not (self.pipeline and self.pipeline.codes):
+            raise InputError(f"--bpe-dropout needs BPE codes, and {self.folder.path} has none")
+        self._is_trained |= is_train
+        if not (self.pipeline and (self.knows_slots or self.cfg.bpe_dropout)):
+            return None
+        seed = self.cfg.example_seed if is_train else None
+        examples = Examples(dataset, self.pipeline, self.cfg, self.knows_slots, seed)
+        dataset.set_epoch = examples.set_epoch
+        return examples
+
+    @property
+    def knows_slots(self) -> bool:
+        """Whether the model that is being trained is taught them, or every loaded one was."""
+        if self._taught and not self._is_trained:
+            return all(self._taught)
+        return bool(self.pipeline and self.pipeline.has_slots and not self.cfg.no_copy)
+
     def state_dict(self) -> dict[str, str]:
-        return identity_of(self)
+        return identity_of(self) | ({"slots": "taught"} if self.knows_slots else {})
 
     def load_state_dict(self, saved: dict[str, str]) -> None:
         require_identity(self, saved)
+        self._taught.append("slots" in saved)
 
     def build_tokenizer(self, args: Any) -> Any:
         if not self.pipeline:
@@ -183,8 +223,34 @@ class MemfusionTranslationTask(TranslationTask):
     def inference_step(
         self, generator: Any, models: Any, sample: dict[str, Any], *args: Any, **kwargs: Any
     ) -> Any:
+        constraints = kwargs.get("constraints")
         if self.raw_lines and self.raw_lines.batch:
-            return self.raw_lines.translate(generator, models, kwargs.get("constraints"))
+            numbers, lines, constraints = self.raw_lines.take(constraints)
+        elif lines := self._with_slots(sample):
+            numbers = [int(index) + 1 for index in sample.get("id", range(len(lines)))]
+        else:
+            return self._plainly(generator, models, sample, *args, **kwargs)
+        assert self._encoder
+        beams = translate_lines(lines, self._encoder, self.tgt_dict, generator, models, constraints)
+        for number, beam in sorted(zip(numbers, beams, strict=True), key=lambda pair: pair[0]):
+            if beam[0].get("missing") and not self._is_trained:
+                print(report(number, beam[0]["missing"]), file=sys.stderr)
+        return beams
+
+    def _with_slots(self, sample: dict[str, Any]) -> list[Line]:
+        """A batch's sources as whole lines, unless they can be translated as they are."""
+        encoder = self._encoder
+        if not (encoder and encoder.marker.is_active):
+            return []
+        originals = sample.get("originals") or [
+            Original(encoder.marker.pipeline.decode(self.src_dict.string(s.tokens)), s.annotations)
+            for s in sources_of(sample["net_input"])
+        ]
+        return [encoder.whole(one.text, one.annotations, self._longest_source) for one in originals]
+
+    def _plainly(
+        self, generator: Any, models: Any, sample: dict[str, Any], *args: Any, **kwargs: Any
+    ) -> Any:
         results = super().inference_step(generator, models, sample, *args, **kwargs)
         # A blank line is only an end mark. Its translation is the same, and not an invention.
         for beam, length in zip(results, sample["net_input"]["src_lengths"].tolist(), strict=True):
@@ -211,8 +277,13 @@ class MemfusionTranslationTask(TranslationTask):
         forces_words = getattr(args, "prefix_size", 0) or getattr(args, "constraints", None)
         for model in (model for model in models if forces_words and hasattr(model, "network")):
             model.network.words_a_step = 0
-        if self.pipeline and not self.datasets:
-            self._expect_raw_lines(self.pipeline, models, not (self.cfg.no_split or forces_words))
+        if self.pipeline:
+            limits = [model.max_positions() for model in models]
+            self._longest_source = utils.resolve_max_positions(self.max_positions(), *limits)[0]
+            is_free = not (forces_words or getattr(args, "score_reference", False))
+            self._encoder = SourceEncoder(self.marker(self.pipeline, is_free))
+        if self._encoder and not self.datasets:
+            self._expect_raw_lines(self._encoder.marker, not (self.cfg.no_split or forces_words))
             limit = getattr(args, "max_len_a", None), getattr(args, "max_len_b", None)
             if limit == _FAIRSEQS_LIMIT and not forces_words:  # it would cut a long line short
                 args.max_len_a = SEARCH["max_len_a"]
@@ -222,12 +293,23 @@ class MemfusionTranslationTask(TranslationTask):
             return generator
         return Generator(generator, getattr(args, "nbest", None))
 
-    def _expect_raw_lines(self, pipeline: TextPipeline, models: Any, splits: bool) -> None:
-        lang, limits = self.cfg.source_lang, [model.max_positions() for model in models]
-        most = utils.resolve_max_positions(self.max_positions(), *limits)[0]
-        segmenter = Segmenter(pipeline, lang, self.training_lengths(most), splits)
+    def marker(self, pipeline: TextPipeline, is_free: bool = True) -> Marker:
+        """A search that is given words of the target is not free, and takes no slots."""
+        cfg, glossary = self.cfg, None
+        if cfg.glossary and not is_free:
+            raise InputError(
+                "--glossary does not go with --constraints, --prefix-size or --score-reference"
+            )
+        if cfg.glossary:
+            langs = cfg.source_lang, cfg.target_lang
+            glossary = load_glossary(cfg.glossary, langs, cfg.glossary_encoding or None, pipeline)
+        knows_slots = self.knows_slots and bool(self._taught or self._is_trained)
+        return Marker(pipeline, cfg.source_lang, knows_slots, is_free and not cfg.no_copy, glossary)
+
+    def _expect_raw_lines(self, marker: Marker, splits: bool) -> None:
+        segmenter = Segmenter(marker, self.training_lengths(self._longest_source), splits)
         self.raw_lines = RawLines(LineEncoder(segmenter, [self.annotator.of_lines]))
-        read_as_translate_does(lang)
+        read_as_translate_does(marker.lang)
 
     def begin_valid_epoch(self, epoch: int, model: Any) -> None:
         if isinstance(self.valid_generator, Generator):

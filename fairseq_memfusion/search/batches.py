@@ -1,7 +1,8 @@
 """Searches many sources: in batches of like length, with a thread for each core."""
 
 from concurrent.futures import ThreadPoolExecutor
-from typing import Protocol
+from dataclasses import replace
+from typing import Any, Protocol
 
 from fairseq_memfusion.search.beam import Engine, Hypothesis, Settings, Source, beam_search
 
@@ -9,6 +10,10 @@ _LEAST_SHARE = 96  # source tokens that are worth a thread of their own
 _USUAL_BEAM = 5
 _LEAST_LENGTH = 12  # a short source counts as this long: its scores take as much room as any
 _PADDED = 1.2  # a batch's size over that of its tokens
+_HARDER: list[dict[str, Any]] = [
+    {"slot_price": 5.0, "spare_words": 30, "prune": None},
+    {"slot_price": 10.0, "slot_fine": 10.0, "spare_words": 300, "prune": None},
+]
 
 
 class BatchEngine(Engine, Protocol):
@@ -19,7 +24,19 @@ class BatchEngine(Engine, Protocol):
 def search(
     engine: BatchEngine, sources: list[Source], settings: Settings
 ) -> list[list[Hypothesis]]:
-    """As `beam_search`, for any number of sources."""
+    """As `beam_search`, for any number of sources. Those that lose a slot are searched again."""
+    found = _search_all(engine, sources, settings)
+    for harder in _HARDER:
+        if failed := [index for index, beam in enumerate(found) if beam[0].missing]:
+            again = _search_all(engine, [sources[i] for i in failed], replace(settings, **harder))
+            for index, beam in zip(failed, again, strict=True):
+                found[index] = min(found[index], beam, key=lambda beam: beam[0].missing)
+    return found
+
+
+def _search_all(
+    engine: BatchEngine, sources: list[Source], settings: Settings
+) -> list[list[Hypothesis]]:
     batches = _batches([len(source.tokens) for source in sources], engine, settings.beam)
 
     def search_batch(batch: list[int]) -> list[list[Hypothesis]]:

@@ -15,6 +15,7 @@ import numpy as np
 
 from fairseq_memfusion.errors import InputError
 from fairseq_memfusion.runs.recipes import SEARCH
+from fairseq_memfusion.search.debts import Debts
 from fairseq_memfusion.text.dictionary import EOS, PAD, SPECIALS, UNK
 
 # The log-probability of a word that a step did not score. It is finite, so that a search can
@@ -22,7 +23,6 @@ from fairseq_memfusion.text.dictionary import EOS, PAD, SPECIALS, UNK
 UNSCORED = -100.0
 TIDY_AFTER = 40  # hypotheses of a sentence, over all steps, between two calls of `keep`
 _IDLE_SHARE = 0.1  # finished sentences ride along until they are this much of a batch
-_SPARE_WORDS = 3  # padding, <unk> and the end mark may be among a hypothesis's best
 _BY_SENTENCE = "sentences", "limits", "tokens", "rows_before", "costs", "alive", "ceilings"
 
 
@@ -39,12 +39,18 @@ class Settings:
     # `margin` under an ended one, and on a hypothesis whose total is `prune` under the best.
     margin: float | None = None
     prune: float | None = None
+    # Nor are these, for sources with slots. See search/debts.py.
+    slot_price: float = 2.0
+    slot_fine: float = 0.0  # for each that a hypothesis ends without
+    spare_words: int = 3  # scored beyond the beam: padding, <unk> and the end mark may be the best
 
 
 @dataclass(frozen=True)
 class Source:
     tokens: np.ndarray  # with the end mark
     annotations: Mapping[str, Any] = field(default_factory=dict)  # each with a row for each token
+    slots: tuple[int, ...] = ()  # target tokens that a translation must have, as often as listed
+    unused: tuple[int, ...] = ()  # and those that it must not have, unless they are among these
 
 
 @dataclass(frozen=True)
@@ -53,6 +59,7 @@ class Hypothesis:
     score: float  # the log-probability, over the length to the power of the penalty
     totals: list[float]  # the log-probability up to each token
     attention: np.ndarray | None = None  # [tokens, source tokens]
+    missing: int = 0  # of the source's slots
 
 
 # [sentences, hypotheses, ...]: the log-probabilities of the best next words, those words, and the
@@ -92,6 +99,7 @@ class _End(NamedTuple):
     cost: float
     step: int
     row: int
+    missing: int
 
 
 class _Search:
@@ -100,7 +108,7 @@ class _Search:
 
     def __init__(self, engine: Engine, sources: list[Source], settings: Settings) -> None:
         self.engine, self.settings, self.state = engine, settings, engine.begin(sources)
-        self.best = min(settings.beam + _SPARE_WORDS, engine.columns)
+        self.best = min(settings.beam + settings.spare_words, engine.columns)
         self.penalties = np.zeros(len(SPECIALS) + 1, np.float32)  # the last is for every word
         self.penalties[[PAD, EOS, UNK]] = math.inf, math.inf, settings.unknown_penalty
         self.ends: list[list[_End]] = [[] for _ in sources]
@@ -115,6 +123,10 @@ class _Search:
         self.costs = np.zeros((len(sources), 1), np.float32)
         # A sentence is finished once its best hypothesis costs this much for each token.
         self.ceilings = np.full(len(sources), math.inf)
+        self.debts = None
+        if any(source.slots for source in sources):
+            self.debts = Debts([(s.slots, s.unused) for s in sources], settings.slot_price)
+            self.costs += settings.slot_price * self.debts.counts()
 
     def run(self) -> None:
         settings, first_limit, untidy = self.settings, int(self.limits.min()), 0
@@ -148,12 +160,19 @@ class _Search:
         costs = self.penalties.take(words, mode="clip")
         costs -= scores
         costs += before[:, :, None]
+        end_costs = before - end[:, :, 0]
+        if self.debts:
+            costs += self.debts.prices(words)
+            self.owed = self.debts.counts()
+            end_costs += self.settings.slot_fine * self.owed
         chosen = costs.reshape(len(before), -1).argsort(1, "stable")[:, : self.settings.beam]
         if len(before) > 1:
             chosen += np.arange(0, costs.size, before.shape[1] * best)[:, None]
         self.tokens, self.costs = words.take(chosen), costs.take(chosen)
         self.parents = self.rows_before = chosen // best
-        return before - end[:, :, 0]
+        if self.debts:
+            self.debts.follow(chosen, self.parents)
+        return end_costs
 
     def _finish_hypotheses(self, end_costs: np.ndarray, step: int, divisor: float) -> None:
         beam, nbest, margin = self.settings.beam, self.settings.nbest, self.settings.margin
@@ -165,13 +184,15 @@ class _Search:
             for cost, ended in sorted(ranked)[:beam]:
                 if ended < 0 or cost == math.inf or len(found) == beam:
                     continue
+                missing = self.owed.item(ended) if self.debts else 0
+                cost -= self.settings.slot_fine * missing
                 is_scored = round(before.item(ended) - cost) != UNSCORED
                 if is_stuck or (is_scored and step >= self.settings.min_len):
-                    found.append(_End(-cost / divisor, cost, step, ended))
+                    found.append(_End(-cost / divisor, cost, step, ended, missing))
             if len(found) == beam:
                 self.ceilings[row] = -math.inf
-            elif margin is not None and len(found) >= nbest:
-                self.ceilings[row] = margin - sorted(found)[-nbest].score
+            elif margin is not None and len(whole := [e for e in found if not e.missing]) >= nbest:
+                self.ceilings[row] = margin - sorted(whole)[-nbest].score
 
     def _prune(self, distance: float) -> None:
         """End marks are not pruned: they are what stops a hypothesis that repeats itself."""
@@ -182,25 +203,34 @@ class _Search:
             kept, self.alive = np.s_[:, : max(1, np.count_nonzero(self.alive))], None
             self.tokens, self.costs = self.tokens[kept], self.costs[kept]
             self.parents = self.rows_before = self.parents[kept]
+            if self.debts:
+                self.debts.keep(kept)
 
     def _drop(self, finished: list[int], width: int) -> None:
         going = np.array(sorted(set(range(len(self.costs))).difference(finished)))
         self.engine.keep(self.state, going)
+        if self.debts:
+            self.debts.keep(going)
         for name in _BY_SENTENCE:
             if (rows := getattr(self, name)) is not None:
                 setattr(self, name, rows[going])
         self.parents = self.rows_before - ((going - np.arange(len(going))) * width)[:, None]
 
-    def traced_back(self, end: _End, source_length: int) -> Hypothesis:
+    def traced_back(self, end: _End, source: Source) -> Hypothesis:
         tokens, totals, weights, row = [EOS], [-end.cost], [], end.row
         for step_tokens, costs, rows_before, attention in self.trail[end.step :: -1]:
             tokens.append(step_tokens.item(row))
             totals.append(-costs.item(row))
             if attention is not None:
-                weights.append(attention[row, :source_length])
+                weights.append(attention[row, : len(source.tokens)])
             row = rows_before.item(row)
         grid = np.stack(weights[::-1]) if weights else None
-        return Hypothesis(tokens[-2::-1], end.score, totals[-2::-1], grid)
+        tokens, totals, score = tokens[-2::-1], totals[-2::-1], end.score
+        if source.slots:  # the prices are no part of a log-probability
+            owed = len(source.slots) - np.cumsum([token in source.slots for token in tokens])
+            totals = (totals + self.settings.slot_price * owed).tolist()
+            score = totals[-1] / len(tokens) ** self.settings.length_penalty
+        return Hypothesis(tokens, score, totals, grid, end.missing)
 
 
 def beam_search(
@@ -213,8 +243,8 @@ def beam_search(
         raise InputError("the model gives no finite score: its weights are damaged")
     return [
         [
-            search.traced_back(end, len(source.tokens))
-            for end in sorted(found, key=lambda end: -end.score)[: settings.nbest]
+            search.traced_back(end, source)
+            for end in sorted(found, key=lambda end: (end.missing, -end.score))[: settings.nbest]
         ]
         for source, found in zip(sources, search.ends, strict=True)
     ]

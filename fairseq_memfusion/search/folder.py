@@ -13,7 +13,7 @@ from fairseq_memfusion.text.lines import read_versioned_json, write_text_atomica
 from fairseq_memfusion.text.pipeline import TextPipeline
 from fairseq_memfusion.text.segments import Lengths
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MODEL_FILE = "model.json"
 BERT_FOLDER, TAGGER_FOLDER = "bert", "tagger"
 _OWN_CHECKSUM = "sha256_of_the_above"
@@ -29,6 +29,7 @@ class ModelRecord:
     beam: int
     origin: dict[str, Any]  # for the reader alone
     sha256: dict[str, str] = field(default_factory=dict)  # of every other file
+    knows_slots: bool = False  # as in format 1, which lacks it
 
 
 def write_record(folder: Path, record: ModelRecord) -> None:

@@ -1,16 +1,20 @@
 """From lines of text to the sources that a search takes, and back to whole lines."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from fairseq_memfusion.search.beam import Source
+from fairseq_memfusion.search.carried import Shown, carried
 from fairseq_memfusion.text.dictionary import EOS, SPECIALS, UNK
+from fairseq_memfusion.text.marking import Marker, Missing, Segment
 from fairseq_memfusion.text.segments import Segmenter
+from fairseq_memfusion.text.slots import SLOT_SYMBOLS
 
 Annotate = Callable[[list[str]], Mapping[str, Sequence[Any]]]
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -18,14 +22,53 @@ class Line:
     """A source for each of its segments: none if it is blank, and several if it is long."""
 
     sources: list[Source]
-    pieces: list[list[str]]
+    segments: list[Segment]
+
+
+class SourceEncoder:
+    def __init__(self, marker: Marker) -> None:
+        self.marker = marker
+        self._ids, self._target_ids = (
+            {symbol: i for i, symbol in enumerate(marker.pipeline.dictionaries[c], len(SPECIALS))}
+            for c in (marker.lang, marker.target_lang)
+        )
+        self._all_slots = tuple(self._target_ids[s] for s in SLOT_SYMBOLS * marker.knows_slots)
+
+    def __call__(self, segment: Segment, annotations: Mapping[str, Any]) -> Source:
+        """`annotations` are of the plain pieces."""
+        tokens = self.tokens(segment.marked)
+        if not segment.slots:
+            return Source(tokens, annotations)
+        if annotations:
+            annotations = carried(annotations, self.tokens(segment.pieces), tokens)
+        slots = (self._target_ids.get(symbol) for symbol, _ in segment.slots)
+        return Source(tokens, annotations, tuple(filter(None, slots)), self._all_slots)
+
+    def segment(self, line: str, most_tokens: int) -> Segment:
+        """Of a line that is not to be split."""
+        marker = self.marker
+        return marker(marker.pipeline.normalize(line, marker.lang)).within(most_tokens)
+
+    def whole(self, line: str, annotations: Mapping[str, Any], most_tokens: int) -> Line:
+        segment = self.segment(line, most_tokens)
+        return Line([self(segment, annotations)], [segment]) if segment.pieces else Line([], [])
+
+    def shown(self, segment: Segment, pieces: list[str]) -> Shown:
+        """A hypothesis as pieces of its filled text, for where users see pieces."""
+        pipeline, lang = self.marker.pipeline, self.marker.target_lang
+        if not segment.slots:
+            return Shown(segment, pieces, pieces)
+        words = pipeline.words.cut(pipeline.words.join(segment.fill(pieces)[0]), lang)
+        return Shown(segment, pieces, pipeline.subwords[lang].cut(words))
+
+    def tokens(self, pieces: list[str]) -> np.ndarray:
+        return np.array([*(self._ids.get(piece, UNK) for piece in pieces), EOS])
 
 
 class LineEncoder:
     def __init__(self, segmenter: Segmenter, annotators: Sequence[Annotate] = ()) -> None:
         self.segmenter, self.annotators = segmenter, annotators
-        symbols = segmenter.pipeline.dictionaries[segmenter.lang]
-        self._ids = {symbol: index for index, symbol in enumerate(symbols, len(SPECIALS))}
+        self.source = SourceEncoder(segmenter.marker)
 
     def __call__(self, texts: Sequence[str]) -> list[Line]:
         by_line = [self.segmenter(text) for text in texts]
@@ -34,17 +77,29 @@ class LineEncoder:
         for annotate in self.annotators:
             annotations |= annotate([segment.text for segment in segments])
         sources = (
-            Source(
-                np.array([*(self._ids.get(piece, UNK) for piece in segment.pieces), EOS]),
-                {key: rows[index] for key, rows in annotations.items()},
-            )
+            self.source(segment, {key: rows[index] for key, rows in annotations.items()})
             for index, segment in enumerate(segments)
         )
-        return [Line([next(sources) for _ in line], [s.pieces for s in line]) for line in by_line]
+        return [Line([next(sources) for _ in line], line) for line in by_line]
+
+
+def by_line(
+    lines: list[Line], beams: list[list[T]], score: Callable[[T], float], count: int
+) -> Iterator[list[tuple[float, list[T]]]]:
+    """`beams` are those of all the lines' sources. For each line, the best ways to pick one
+    hypothesis for each segment, with the mean of their scores."""
+    waiting = iter(beams)
+    for line in lines:
+        own = [next(waiting) for _ in line.sources]
+        if len(own) == 1:
+            yield [(score(one), [one]) for one in own[0][:count]]
+            continue
+        ways = best_combinations([list(map(score, beam)) for beam in own], count)
+        yield [(mean, [b[i] for b, i in zip(own, picks, strict=True)]) for mean, picks in ways]
 
 
 def best_combinations(scores: list[list[float]], count: int) -> list[tuple[float, list[int]]]:
-    """The best ways to pick one hypothesis for each segment, with the mean of their scores."""
+    """Each segment's first stays the first choice: it may have fewer slots missing."""
     best: list[tuple[float, dict[int, int]]] = [(0.0, {})]  # only picks other than the first
     for segment, options in enumerate(scores):
         longer = [
@@ -52,6 +107,12 @@ def best_combinations(scores: list[list[float]], count: int) -> list[tuple[float
             for total, picks in best
             for pick, score in enumerate(options)
         ]
-        best = sorted(longer, key=lambda way: -way[0])[:count]
+        best = sorted(longer, key=lambda way: (bool(way[1]), -way[0]))[:count]
     segments = range(len(scores))
     return [(total / max(1, len(scores)), [p.get(s, 0) for s in segments]) for total, p in best]
+
+
+def report(number: int, missing: Sequence[Missing]) -> str:
+    """For the line with that number, from 1."""
+    each = (repr(m.source) + f" as {m.target!r}" * (m.target != m.source) for m in missing)
+    return f"warning: line {number}: the translation lacks {', '.join(each)}"

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 import safetensors.numpy
 
+from fairseq_memfusion.text.cooccurrence import count_together
 from fairseq_memfusion.text.dictionary import SPECIALS
 
 SHORTLIST_FILE = "shortlist.safetensors"
 COMMON, FOR_EACH = 512, 24  # words for every source, and for each of its tokens
 MOST_PAIRS = 100_000
-_CHUNK = 5_000  # pairs that are counted at once
 
 
 @dataclass(frozen=True)
@@ -48,13 +48,7 @@ def learn_shortlist(
     always = np.arange(size) < len(SPECIALS)
     always[np.argsort(-counts, kind="stable")[:COMMON]] = True
 
-    chunks = []
-    for start in range(0, len(pairs), _CHUNK):
-        both = (s[:, None] * size + t[~always[t]] for s, t in pairs[start : start + _CHUNK])
-        chunks.append(np.unique(np.concatenate(list(both), axis=None), return_counts=True))
-    keys, places = np.unique(np.concatenate([keys for keys, _ in chunks]), return_inverse=True)
-    together = np.bincount(places, np.concatenate([found for _, found in chunks]))
-    tokens, words = np.divmod(keys, size)
+    tokens, words, together = count_together([(s, t[~always[t]]) for s, t in pairs], size)
     order = np.lexsort((-together / np.sqrt(counts[words]), tokens))
     tokens, words = tokens[order], words[order]
     ranks = np.arange(len(tokens)) - np.searchsorted(tokens, tokens)

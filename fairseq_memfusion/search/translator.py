@@ -1,10 +1,10 @@
 """Plain text in, plain text out, from one model folder or an ensemble of them."""
 
+import logging
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import astuple, dataclass, field, replace
 from functools import cached_property
-from itertools import islice
 from numbers import Integral, Real
 from pathlib import Path
 from typing import Any
@@ -17,9 +17,13 @@ from fairseq_memfusion.search.batches import BatchEngine, search
 from fairseq_memfusion.search.beam import Hypothesis, Settings
 from fairseq_memfusion.search.folder import ModelFolder
 from fairseq_memfusion.search.graphs import CAN_RUN, GraphEngine
-from fairseq_memfusion.search.lines import Line, LineEncoder, best_combinations
+from fairseq_memfusion.search.lines import Line, LineEncoder, by_line, report
 from fairseq_memfusion.text.dictionary import SPECIALS
+from fairseq_memfusion.text.glossary import Terms, load_glossary
+from fairseq_memfusion.text.marking import Marker, Missing
 from fairseq_memfusion.text.segments import Lengths, Segmenter
+
+logger = logging.getLogger(__name__)
 
 Folder = str | os.PathLike[str]
 
@@ -41,6 +45,7 @@ class Translation:
     alignment: list[int] = field(default_factory=list)  # each target piece's source piece
     # For each sentence of the line: [its target pieces + 1, its source pieces + 1].
     attention: list[np.ndarray] = field(default_factory=list, compare=False, repr=False)
+    missing: list[Missing] = field(default_factory=list)  # terms, numbers and identifiers
 
 
 class Translator:
@@ -54,6 +59,7 @@ class Translator:
         device: str,
         threads: int,
         split: bool,
+        marker: Marker,
     ) -> None:
         self._folders, self._settings = folders, settings
         self._fast, self._device, self._threads = fast, device, threads
@@ -70,7 +76,7 @@ class Translator:
         lengths = Lengths(
             *map(min, zip(*(astuple(f.record.lengths) for f in folders), strict=True))
         )
-        segmenter = Segmenter(self._pipeline, self.source_lang, lengths, split)
+        segmenter = Segmenter(marker, lengths, split)
         self._encode = LineEncoder(segmenter, annotators)
 
     @classmethod
@@ -79,6 +85,9 @@ class Translator:
         *folders: Folder | Sequence[Folder],
         fast: bool = False,
         split: bool = True,
+        copy: bool = True,
+        glossary: Terms | None = None,
+        glossary_encoding: str | None = None,
         beam: int | None = None,
         length_penalty: float = 1.0,
         device: str = "cpu",
@@ -101,14 +110,24 @@ class Translator:
         _require("threads", threads, 1, 1024)
         _require("length penalty", length_penalty, -10, 10, Real)
         settings = Settings(beam, length_penalty=length_penalty, **(FAST if fast else {}))
-        return cls(opened, settings, fast, str(device), threads, split)
+        pipeline, record = opened[0].pipeline, opened[0].record
+        langs = record.source_lang, record.target_lang
+        terms = (
+            None
+            if glossary is None
+            else load_glossary(glossary, langs, glossary_encoding, pipeline)
+        )
+        knows_slots = all(folder.record.knows_slots for folder in opened)
+        marker = Marker(pipeline, record.source_lang, knows_slots, copy, terms)
+        return cls(opened, settings, fast, str(device), threads, split, marker)
 
     def translate(self, lines: Iterable[str]) -> list[str]:
         return list(self.stream(lines))
 
     def stream(self, lines: Iterable[str]) -> Iterator[str]:
-        """Holds only a few thousand lines at a time."""
-        return (found[0].text for found in self.hypotheses(lines))
+        """Holds only a few thousand lines at a time. What a line lacks is logged as a warning."""
+        numbered = enumerate(self.hypotheses(lines), 1)
+        return (_reported(number, found[0]) for number, found in numbered)
 
     def hypotheses(
         self, lines: Iterable[str], nbest: int = 1, alignments: bool = False
@@ -141,27 +160,37 @@ class Translator:
         sources = [source for line in lines for source in line.sources]
         engine = None if alignments else self._stored
         engine = engine or self._in_torch[0].choose(len(sources), alignments)
-        results = iter(search(engine, sources, settings))
-        for line in lines:
-            beams = list(islice(results, len(line.sources)))
-            ways = best_combinations([[h.score for h in beam] for beam in beams], settings.nbest)
-            yield [
-                self._joined(line, [b[i] for b, i in zip(beams, picks, strict=True)], score)
-                for score, picks in ways
-            ]
+        beams = search(engine, sources, settings)
+        all_ways = by_line(lines, beams, lambda hypothesis: hypothesis.score, settings.nbest)
+        for line, ways in zip(lines, all_ways, strict=True):
+            yield [self._joined(line, parts, score) for score, parts in ways]
 
     def _joined(self, line: Line, parts: list[Hypothesis], score: float) -> Translation:
-        pieces = [self._symbols[token] for part in parts for token in part.tokens[:-1]]
-        text = self._pipeline.decode(" ".join(pieces))
-        attention = [part.attention for part in parts if part.attention is not None]
-        if not attention:
-            return Translation(text, score)
+        words: list[str] = []
+        missing: list[Missing] = []
         source: list[str] = []
+        target: list[str] = []
         alignment: list[int] = []
-        for weights, own in zip(attention, line.pieces, strict=True):
-            alignment += (len(source) + weights[:-1, :-1].argmax(1)).tolist()
-            source += own
-        return Translation(text, score, source, pieces, alignment, attention)
+        attention = []
+        for part, segment in zip(parts, line.segments, strict=True):
+            pieces = [self._symbols[token] for token in part.tokens[:-1]]
+            filled, left_out = segment.fill(pieces)
+            words += filled
+            missing += left_out
+            if part.attention is not None:
+                shown = self._encode.source.shown(segment, pieces)
+                attention.append(weights := shown.attention(part.attention))
+                alignment += (len(source) + weights[:-1, :-1].argmax(1)).tolist()
+                source += segment.pieces
+                target += shown.pieces
+        text = self._pipeline.words.join(words)
+        return Translation(text, score, source, target, alignment, attention, missing)
+
+
+def _reported(number: int, translation: Translation) -> str:
+    if translation.missing:
+        logger.warning(report(number, translation.missing))
+    return translation.text
 
 
 def _windows(lines: Iterable[str]) -> Iterator[list[str]]:

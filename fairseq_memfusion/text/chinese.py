@@ -47,6 +47,10 @@ class ChineseCutter:
         """Words and their parts of speech. jieba's tagger cuts a little differently from `cut`."""
         return ((pair.word, pair.flag) for pair in self._tagger.cut(line))
 
+    def is_listed(self, word: str) -> bool:
+        """As opposed to guessed from its characters."""
+        return bool(self._jieba.FREQ.get(word))
+
     def cut(self, run: str) -> Iterator[str]:
         for word in self._jieba.cut(run):
             if self.user_words.get(word) == 0:

@@ -6,12 +6,14 @@ from pathlib import Path
 
 from fairseq_memfusion.errors import InputError
 from fairseq_memfusion.text.lines import read_lines, write_lines
+from fairseq_memfusion.text.slots import SLOT_SYMBOLS
 from fairseq_memfusion.text.spacing import ESCAPE_ALPHABET, MARKS
 from fairseq_memfusion.text.subwords import CONTINUED
 
 SPECIALS = ("<s>", "<pad>", "</s>", "<unk>")  # fairseq adds these itself
 PAD, EOS, UNK = 1, 2, 3
 Dictionary = dict[str, int]  # each symbol's count, in the order of the ids
+_LEAST_WITH_SLOTS = 500  # symbols. In fewer, the slots would crowd out the words
 
 
 def dictionary_path(folder: Path, lang: str) -> Path:
@@ -22,14 +24,15 @@ def subword_dictionary(counts: Counter[str]) -> Dictionary:
     """The pieces seen, and each of their characters both inside a word and at its end."""
     characters = set(ESCAPE_ALPHABET).union(*(p.removesuffix(CONTINUED) for p in counts))
     spare = [c + end for c in characters.difference(MARKS) for end in ("", CONTINUED)]
-    return _padded(_by_count({**dict.fromkeys([*spare, *MARKS], 0), **counts}))
+    return _padded(_by_count({**dict.fromkeys([*spare, *MARKS, *SLOT_SYMBOLS], 0), **counts}))
 
 
 def word_dictionary(counts: Counter[str], size: int | None) -> Dictionary:
     """The commonest words. As in fairseq, `size` includes the special symbols."""
     words = _by_count({word: n for word, n in counts.items() if word not in MARKS})
-    kept = list(words.items())[: size - len(SPECIALS) - len(MARKS) if size else None]
-    return _padded(_by_count({**dict(kept), **{mark: counts[mark] for mark in MARKS}}))
+    ours = [*MARKS, *(SLOT_SYMBOLS if not size or size >= _LEAST_WITH_SLOTS else ())]
+    kept = list(words.items())[: size - len(SPECIALS) - len(ours) if size else None]
+    return _padded(_by_count({**dict(kept), **{symbol: counts[symbol] for symbol in ours}}))
 
 
 def _by_count(counts: Dictionary) -> Dictionary:

@@ -21,7 +21,8 @@ from fairseq_memfusion.text.lines import (
     write_text_atomically,
 )
 from fairseq_memfusion.text.normalize import CONVERSIONS, Normalizer
-from fairseq_memfusion.text.spacing import ESCAPE, GLUE, MARKS
+from fairseq_memfusion.text.slots import SLOT_SYMBOLS
+from fairseq_memfusion.text.spacing import ESCAPE, MARKS, located
 from fairseq_memfusion.text.subwords import CONTINUED, Subwords, join_pieces
 from fairseq_memfusion.text.words import WordCutter
 
@@ -73,15 +74,12 @@ class TextPipeline:
     def locate(self, text: str, lang: str) -> Iterator[tuple[str, int, int]]:
         """Each piece with its span."""
         subwords = self._subwords(lang)
-        end = 0
-        for word in self.words.cut(text, lang):
+        for word, start, end in located(self.words.cut(text, lang), text):
             pieces = subwords.cut([word])
-            while word not in MARKS and text[end] in " \n":  # a usual space has no mark
-                end += 1
             if word in MARKS or word.startswith(ESCAPE):
-                start, end = end, end + (word != GLUE)
                 yield from ((piece, start, end) for piece in pieces)
             else:
+                end = start
                 for piece in pieces:
                     start, end = end, end + len(piece.removesuffix(CONTINUED))
                     yield piece, start, end
@@ -91,6 +89,11 @@ class TextPipeline:
         if subwords is None:
             raise InputError(f"the data is {self.source_lang}-{self.target_lang}, not {lang}")
         return subwords
+
+    @property
+    def has_slots(self) -> bool:
+        both = self.dictionaries.values()
+        return bool(both) and all(s in symbols for symbols in both for s in SLOT_SYMBOLS)
 
     def decode(self, pieces: str) -> str:
         """Undo `encode`, but for its normalisation, in either language."""

@@ -5,12 +5,12 @@ import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice, pairwise
-from typing import NamedTuple
 
 import numpy as np
 import regex
 import sentencex
 
+from fairseq_memfusion.text.marking import Marker, Segment
 from fairseq_memfusion.text.pipeline import TextPipeline
 
 _SAMPLE = 2000  # training lines whose sentences are counted
@@ -55,17 +55,19 @@ class Lengths:
         return cls(math.ceil(usual), int(sizes.max()), max(1, math.ceil(sentences)))
 
 
-class Segment(NamedTuple):
-    text: str
-    pieces: list[str]
-
-
 @dataclass(frozen=True)
 class Segmenter:
-    pipeline: TextPipeline
-    lang: str
+    marker: Marker
     lengths: Lengths
     counts_sentences: bool = True  # or only a line of too many tokens is split
+
+    @property
+    def pipeline(self) -> TextPipeline:
+        return self.marker.pipeline
+
+    @property
+    def lang(self) -> str:
+        return self.marker.lang
 
     def __call__(self, line: str) -> list[Segment]:
         """A blank line has none. Only a sentence longer than any in training is itself cut."""
@@ -73,7 +75,7 @@ class Segmenter:
         sentences = sentences_of(text, self.lang)
         if len(sentences) <= self.lengths.sentences or not self.counts_sentences:
             whole = self._segment(text)
-            if len(whole.pieces) < self.lengths.usual:
+            if len(whole.marked) < self.lengths.usual:
                 return [whole] if whole.pieces else []
         return [part for sentence in sentences for part in self._fitting(self._segment(sentence))]
 
@@ -90,22 +92,25 @@ class Segmenter:
         return "".join(map(composed, regex.findall(r"\X", line)))
 
     def _segment(self, text: str) -> Segment:
-        text = text.strip()
-        return Segment(text, self.pipeline.encode(text, self.lang).split())
+        return self.marker(self.pipeline.normalize(text, self.lang).strip())
 
     def _fitting(self, sentence: Segment) -> Iterator[Segment]:
-        if len(sentence.pieces) < self.lengths.longest or len(sentence.text) == 1:
+        if len(sentence.marked) < self.lengths.longest or len(sentence.text) == 1:
             if sentence.pieces:
                 yield sentence
             return
-        cuts = sorted(set(self._cuts(sentence.text)) - {0}) or [1]
+        # No slot's text is cut.
+        edges = {n: s.start or s.end for _, s in sentence.slots for n in range(s.start + 1, s.end)}
+        wanted = {edges.get(cut, cut) for cut in self._cuts(sentence)}
+        cuts = sorted(wanted - {0, len(sentence.text)}) or [1]
         for start, end in pairwise([0, *cuts, len(sentence.text)]):
             yield from self._fitting(self._segment(sentence.text[start:end]))
 
-    def _cuts(self, text: str) -> Iterator[int]:
+    def _cuts(self, sentence: Segment) -> Iterator[int]:
         """Each at the best break that leaves a part of a quarter of the usual length or more."""
+        text, marks = sentence.text, max(1, len(sentence.marked) / len(sentence.pieces))
         starts = [start for start, _ in self.pipeline.spans(text, self.lang)]
-        room, first = max(1, self.lengths.usual - 1), 0
+        room, first = max(1, int((self.lengths.usual - 1) / marks)), 0
         while (left := len(starts) - first) > room:
             even = first + math.ceil(left / math.ceil(left / room))  # so that no stub is left over
             places = range(first + max(1, room // 4), min(first + room, len(starts) - 1) + 1)

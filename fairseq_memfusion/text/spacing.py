@@ -37,6 +37,14 @@ def _kind(edge: str) -> str:
     return match.lastgroup if match else "word"
 
 
+class Verbatim(str):
+    """Text that `join` writes as it is, and spaces as one word: %s and /dev/tty too."""
+
+    def outline(self) -> str:
+        edges = self[0], self[-1]
+        return "".join(c if c > "~" and _kind(c) in ("unspaced", "tight") else "x" for c in edges)
+
+
 class _Rule:
     """Told each token of a line in turn, says how many spaces usually come before it."""
 
@@ -87,16 +95,26 @@ def mark(tokens: Iterable[str], tokenized: bool) -> Iterator[str]:
     yield from [SPACE] * spaces
 
 
+def located(words: Iterable[str], text: str) -> Iterator[tuple[str, int, int]]:
+    """Each word of `text`, with where it starts and ends. The glue mark's span is empty."""
+    end = 0
+    for word in words:
+        while word not in MARKS and text[end : end + 1] in (" ", "\n"):  # a usual space has no mark
+            end += 1
+        start, end = end, end + (word != GLUE if word in MARKS else len(_unescape(word)))
+        yield word, start, end
+
+
 def join(words: Iterable[str], tokenized: bool) -> str:
     """Undo `mark`. Any other sequence gives one line of text too."""
     rule = _Rule(tokenized)
     parts = []
     spaces = None
     for word in words:
-        if word in MARKS:
+        if word in MARKS and not isinstance(word, Verbatim):
             spaces = (spaces or 0) + (word == SPACE)
-        elif token := _unescape(word):
-            usual = rule.spaces_before(token)
+        elif token := word if isinstance(word, Verbatim) else _unescape(word):
+            usual = rule.spaces_before(word.outline() if isinstance(word, Verbatim) else token)
             parts.append(" " * (usual if spaces is None else spaces) + token)
             spaces = None
     return "".join(parts) + " " * (spaces or 0)

@@ -6,18 +6,22 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
 from itertools import islice
 from pathlib import Path
+from random import Random
+from typing import Any
 
 from subword_nmt import apply_bpe
 
 from fairseq_memfusion.errors import InputError
 from fairseq_memfusion.text.lines import read_lines
 from fairseq_memfusion.text.merges import learn_merges
+from fairseq_memfusion.text.slots import SLOT_SYMBOLS
 from fairseq_memfusion.text.spacing import ESCAPE, MARKS
 
 CONTINUED = "@@"
 UNKNOWN = "<unk>"
 _SILENT = re.compile(r"</?s>|<pad>|madeupword\d{4}")  # fairseq's symbols that stand for no text
 _LONGEST_WORD = 1024  # BPE takes quadratic time, and nothing longer is a word
+_CUTTINGS = 64  # of a word under dropout. With no limit, none could be cached
 
 
 def default_merges(words: int) -> int:
@@ -48,6 +52,19 @@ def read_codes(path: Path) -> list[str]:
     return lines
 
 
+class _Dropping:
+    """Merges that are now and then missing. subword-nmt's own dropout cannot be given a seed."""
+
+    def __init__(self, ranks: Mapping[Any, int], dropout: float, seed: str) -> None:
+        self._ranks, self._dropout, self._random = ranks, dropout, Random(seed)
+
+    def __contains__(self, pair: Any) -> bool:
+        return pair in self._ranks and self._random.random() >= self._dropout
+
+    def __getitem__(self, pair: Any) -> int:
+        return self._ranks[pair]
+
+
 class Subwords:
     """Cuts one language's words into pieces. With no codes, words stay whole."""
 
@@ -64,21 +81,31 @@ class Subwords:
     def cut(self, words: Iterable[str]) -> list[str]:
         return [piece for word in words for piece in _cached_pieces(self, word)]
 
-    def pieces(self, word: str) -> list[str]:
+    def cut_with_dropout(self, words: Iterable[str], dropout: float, random: Random) -> list[str]:
+        """BPE-dropout (Provilkov et al., 2020): each merge is passed over with that chance."""
+        if not dropout:
+            return self.cut(words)
+        draws = ((word, int(random.random() * _CUTTINGS)) for word in words)
+        return [piece for word, n in draws for piece in _cached_pieces(self, word, dropout, n)]
+
+    def pieces(self, word: str, dropout: float = 0.0, draw: int = 0) -> list[str]:
+        if word in SLOT_SYMBOLS:
+            return [word]
         if word in MARKS:
             # Someone else's dictionary has no marks, and usual spacing is better than <unk>.
             return [word] if word in self.vocabulary or not self.vocabulary else []
-        parts = [word] if self.codes is None else self._merged(word)
+        parts = [word] if self.codes is None else self._merged(word, dropout, draw)
         last = parts[-1]
         if last.endswith(CONTINUED) or last == UNKNOWN or _SILENT.fullmatch(last):
             parts[-1:] = last  # spelled out, it cannot be taken for a symbol
         return [part + CONTINUED for part in parts[:-1]] + parts[-1:]
 
-    def _merged(self, word: str) -> list[str]:
+    def _merged(self, word: str, dropout: float, draw: int) -> list[str]:
         if len(word) > _LONGEST_WORD or "</w>" in word:  # subword-nmt's own end-of-word symbol
             return list(word)
+        ranks = _Dropping(self._ranks, dropout, f"{draw} {word}") if dropout else self._ranks
         parts = apply_bpe.encode(
-            word, self._ranks, self._halves, self.vocabulary, CONTINUED, self._version, cache={}
+            word, ranks, self._halves, self.vocabulary, CONTINUED, self._version, cache={}
         )
         return [part for part in parts if part]  # version 0.1 codes can leave an empty one
 

@@ -52,6 +52,15 @@ class WordCutter:
     def join(self, words: Iterable[str]) -> str:
         return spacing.join(words, self.tokenized)
 
+    def inside_words(self, text: str) -> set[int]:
+        """The places in Chinese text that lie between two characters of a known word."""
+        return {
+            place
+            for word, start, end in spacing.located(self.cut(text, "zh"), text)
+            if _HAN.match(word) and (self.tokenized or self._chinese.is_listed(word))
+            for place in range(start + 1, end)
+        }
+
     def _chinese_tokens(self, line: str) -> Iterator[str]:
         for index, part in enumerate(self._terms.split(line) if self._terms else [line]):
             if index % 2:

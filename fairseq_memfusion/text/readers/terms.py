@@ -1,0 +1,58 @@
+"""Read a glossary: any input that could be a corpus, with a term and its translation as a pair."""
+
+import logging
+import os
+import re
+from collections.abc import Mapping
+from pathlib import Path
+
+from fairseq_memfusion.errors import InputError
+from fairseq_memfusion.text.pairs import Pair
+from fairseq_memfusion.text.readers.inputs import read_splits
+from fairseq_memfusion.text.readers.reading import Reading, checked_encoding
+
+logger = logging.getLogger(__name__)
+
+MOST_CHARACTERS = 300  # of a term
+_HEADINGS = {"term", "terms", "术语", "術語", "translation", "translations", "译文", "译名", "翻译"}
+# The readers' remedies that are options of preprocess.sh.
+_ABOUT_COLUMNS = re.compile(r"(?:; |: )[^;:]*--(?:columns|src|tgt|sheet).*")
+
+
+def read_terms(
+    terms: str | os.PathLike[str] | Mapping[str, str],
+    langs: tuple[str, str],
+    encoding: str | None = None,
+) -> list[Pair]:
+    unused: list[tuple[Pair, str]] = []
+    if isinstance(terms, Mapping):
+        pairs = [Pair(*item, "the glossary", n) for n, item in enumerate(terms.items(), 1)]
+    else:
+        pairs, unused = _read(Path(terms), langs, encoding)
+    for pair in pairs:
+        if max(len(pair.source), len(pair.target)) > MOST_CHARACTERS:
+            raise InputError(f"{pair.place}: a term has at most {MOST_CHARACTERS} characters")
+    unused += [(p, "an empty side") for p in pairs if p.has_empty_side() and any(p[:2])]
+    if unused:
+        first, reason = unused[0]
+        logger.warning(
+            f"warning: {first.place} is not used: {reason.replace('_', ' ')} "
+            f"({len(unused):,} unused in all)"
+        )
+    return [pair for pair in pairs if not pair.has_empty_side()]
+
+
+def _read(
+    path: Path, langs: tuple[str, str], encoding: str | None
+) -> tuple[list[Pair], list[tuple[Pair, str]]]:
+    if not path.exists():
+        raise InputError(f"{path}: no such file")
+    try:
+        reading = Reading(langs, encoding=checked_encoding(encoding))
+        corpus = read_splits({"train": [path]}, reading)["train"]
+    except InputError as error:
+        remedy = f"; give two columns, under a first row that names {' and '.join(langs)}"
+        message = _ABOUT_COLUMNS.sub(remedy, str(error))
+        raise InputError(message.replace("--encoding", "--glossary-encoding")) from None
+    has_heading = {side.strip().lower() for side in corpus.pairs[0][:2]} <= _HEADINGS
+    return corpus.pairs[has_heading:], corpus.skipped
