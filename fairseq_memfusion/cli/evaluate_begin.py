@@ -33,6 +33,8 @@ def _parser() -> argparse.ArgumentParser:
     add("run", type=Path, metavar="RUN", help="a folder from train.sh")
     add("--split", "--gen-subset", default="test", help="test (the default), valid or train")
     add("--data", type=Path, help="the data folder, if it has moved since training")
+    add("--glossary", type=Path, metavar="FILE", help="into RUN/SPLIT.glossary.hyp")
+    add("--glossary-encoding", metavar="NAME", help="of a glossary that is not UTF-8")
     add = parser.add_mutually_exclusive_group().add_argument
     add("--path", help="checkpoints, joined by colons; default: RUN/checkpoint_best.pt")
     add(
@@ -74,14 +76,22 @@ def main(argv: list[str]) -> None:
     }
     if beam := RECIPES[record.recipe].beam:
         flags["--beam"] = beam
+    if args.glossary:
+        flags["--glossary"] = args.glossary
+        flags |= {"--glossary-encoding": args.glossary_encoding} if args.glossary_encoding else {}
+        if args.glossary.exists() and not args.glossary.is_file():
+            raise InputError(f"{args.glossary} is read twice, so it must be a file")
     generate = shlex.join(["fairseq-generate", str(data.path), *as_arguments(flags), *user_flags])
-    output = args.run / f"{args.split}{'.ensemble' * bool(args.ensemble)}.hyp"
+    kinds = [f".{kind}" for kind in ("ensemble", "glossary") if getattr(args, kind)]
+    output = args.run / f"{args.split}{''.join(kinds)}.hyp"
     tokenized = bool(data.pipeline and data.pipeline.tokenized)
     score = ["sacrebleu", str(references), "--input", str(output), "--metrics", "bleu", "chrf"]
     score += ["--tokenize", bleu_tokenizer(str(target), tokenized)]
     score += ["--width", "2", "--format", "text", "--force"]
     plan = {"references": str(references), "output": str(output), "command": generate}
-    plan |= {"lang": str(target)}
+    plan |= {"lang": str(target), "source_lang": str(source), "data": str(data.path)}
+    plan |= {"sources": str(data.raw_path(args.split, str(source)))}
+    plan |= {"glossary": str(args.glossary or ""), "encoding": args.glossary_encoding}
     work = Path(argv[0])
     (work / "plan.json").write_text(json.dumps(plan | {"tokenized": tokenized}))
     (work / "generate").write_text(generate, encoding="utf-8")

@@ -2,11 +2,17 @@
 
 import json
 import re
+import sys
 from pathlib import Path
 
+from fairseq_memfusion.cli.scoring import described, shares
 from fairseq_memfusion.errors import InputError
 from fairseq_memfusion.evaluation.scores import Scorer
+from fairseq_memfusion.text.glossary import load_glossary
 from fairseq_memfusion.text.lines import read_lines, write_text_atomically
+from fairseq_memfusion.text.pipeline import TextPipeline
+
+_LACKING = re.compile(r"warning: line (\d+): ")
 
 
 def best_translations(generated: Path) -> dict[int, str]:
@@ -31,7 +37,16 @@ def main(argv: list[str]) -> None:
     translations = [found[number] for number in range(len(references))]
     scores = Scorer(plan["lang"], plan["tokenized"]).score(translations, references)
     output = Path(plan["output"])
-    report = json.dumps({**scores, "command": plan["command"]}, indent=2)
+    glossary = None
+    if plan["glossary"]:
+        langs, pipeline = (plan["source_lang"], plan["lang"]), TextPipeline.load(Path(plan["data"]))
+        glossary = load_glossary(plan["glossary"], langs, plan["encoding"], pipeline)
+    kept = shares(list(read_lines(Path(plan["sources"]))), translations, references, glossary)
+    report = json.dumps({**scores, **kept, "command": plan["command"]}, indent=2)
     write_text_atomically(output, "".join(f"{line}\n" for line in translations))
     write_text_atomically(output.with_suffix(".json"), report + "\n")
+    lacking = filter(None, map(_LACKING.match, read_lines(work / "log")))
+    for match in sorted(lacking, key=lambda match: int(match[1])):
+        print(match.string, file=sys.stderr)
+    print(*described(kept), sep="\n")
     print(f"wrote {output} and {output.with_suffix('.json')}")

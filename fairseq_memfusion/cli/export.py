@@ -10,7 +10,7 @@ from fairseq_memfusion.errors import InputError
 from fairseq_memfusion.outputs import OutputFolder
 from fairseq_memfusion.runs.recipes import RECIPES, SEARCH
 from fairseq_memfusion.runs.record import RECORD_FILE, RunRecord
-from fairseq_memfusion.runs.request import best_checkpoint
+from fairseq_memfusion.runs.trained import checkpoint_of
 
 _NUMBERED = re.compile(r"checkpoint(?:(\d+)|_\d+_(\d+))\.pt")  # by epoch, or by update
 _EXPORT = OutputFolder(
@@ -54,27 +54,19 @@ def _numbered_checkpoints(run: Path) -> list[Path]:
 
 def main(argv: list[str]) -> None:
     args = _parser().parse_args(argv)
-    if not args.run.exists():
-        raise InputError(f"{args.run}: no such run or checkpoint")
+    checkpoint = checkpoint_of(args.run)
     if args.data and not args.data.is_dir():
         raise InputError(f"--data {args.data}: no such folder")
     if args.run.resolve().is_relative_to(args.out.resolve()):
         raise InputError(f"{args.out} holds what is to be exported: choose another --out")
     _EXPORT.require_writable(args.out, args.overwrite)
-    run, checkpoint = args.run.parent, args.run
-    if args.run.is_dir():
-        run, checkpoint = args.run, best_checkpoint(args.run)
-        if not checkpoint.is_file():
-            raise InputError(f"{run} has no {checkpoint.name}: name the checkpoint itself")
-    data, beam = args.data, None
-    if (run / RECORD_FILE).is_file():
-        record = RunRecord.load(run)
-        data, beam = data or Path(record.data), RECIPES[record.recipe].beam
+    run = checkpoint.parent
+    beam = RECIPES[RunRecord.load(run).recipe].beam if (run / RECORD_FILE).is_file() else None
 
     logging.disable(logging.INFO)  # fairseq's
     from fairseq_memfusion.plugin.export import Export  # only now: fairseq takes seconds
 
-    export = Export(checkpoint, data, beam or int(SEARCH["beam"]))
+    export = Export(checkpoint, args.data, beam or int(SEARCH["beam"]))
     write = export.as_stock() if args.format == "fairseq" else export.as_folder(args.bpe_codes)
     if args.run.is_dir() and not args.no_average:
         export.average_if_better(_numbered_checkpoints(run))

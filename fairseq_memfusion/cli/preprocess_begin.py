@@ -16,6 +16,8 @@ from pathlib import Path
 import numpy as np
 
 from fairseq_memfusion import USER_DIR
+from fairseq_memfusion.errors import InputError
+from fairseq_memfusion.runs.trained import dictionaries_of
 from fairseq_memfusion.text import folder, options
 from fairseq_memfusion.text.annotate import Analyser
 from fairseq_memfusion.text.cleaning import leaks
@@ -23,6 +25,7 @@ from fairseq_memfusion.text.dictionary import dictionary_path
 from fairseq_memfusion.text.fingerprint import fingerprint
 from fairseq_memfusion.text.lines import write_lines, write_text_atomically
 from fairseq_memfusion.text.pairs import Corpus
+from fairseq_memfusion.text.parent import parent_pairs, with_parent
 from fairseq_memfusion.text.pipeline import FORMAT_VERSION, REVERSE_LEAKS_FILE, TextPipeline
 from fairseq_memfusion.text.prepare import prepare
 from fairseq_memfusion.text.readers import read_splits, reading_from
@@ -55,9 +58,15 @@ def _begin(argv: list[str]) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # the terminal may not know the corpus's script
     settings = options.settings_from(args)
+    if parent := args.parent and _parent_folder(args.parent, args.out):
+        settings = with_parent(settings, parent, args.bpe_codes and args.bpe_codes[0])
     paths = {name: getattr(args, name) for name in SPLITS}
     corpora = read_splits(paths, reading_from(args))
     _describe(corpora, settings.langs)
+    if args.mix_parent:
+        own = corpora["train"].pairs
+        own += (mixed := parent_pairs(parent, round(args.mix_parent * len(own)), settings))
+        print(f"train: added {len(mixed):,} of the parent's pairs")
     analyser = None
     if args.tagger or args.conllu:
         analyser = Analyser(args.tagger, args.conllu, corpora, settings)
@@ -72,6 +81,8 @@ def _begin(argv: list[str]) -> None:
 
     pipeline, splits = prepare(corpora, settings)
     report = build_report(pipeline, splits)
+    if settings.grows:
+        report["parent_entries"] = {lang: len(d) for lang, d in settings.dictionaries.items()}
     report["fingerprint"] = identity(FORMAT_VERSION)
     print(*summary(report), sep="\n")
 
@@ -85,6 +96,18 @@ def _begin(argv: list[str]) -> None:
     plan = {"out": str(args.out), "overwrite": args.overwrite}
     write_text_atomically(work / "plan.json", json.dumps(plan))
     write_text_atomically(work / "command", shlex.join(_command(work, pipeline)))
+
+
+def _parent_folder(parent: Path, out: Path) -> Path:
+    if not parent.exists():
+        raise InputError(f"--parent {parent}: no such run, model folder or checkpoint")
+    found = dictionaries_of(parent)
+    if not (found and found.is_dir()):
+        gone = f"its data folder, {found}, is gone" if found else "no dict.*.txt is with it"
+        raise InputError(f"--parent {parent}: {gone}; give the folder that has its dictionaries")
+    if found.resolve() == out.resolve():
+        raise InputError(f"{out} is the parent's own data: choose another --out")
+    return found
 
 
 def _describe(corpora: Mapping[str, Corpus], langs: tuple[str, str]) -> None:
@@ -105,7 +128,7 @@ def _describe(corpora: Mapping[str, Corpus], langs: tuple[str, str]) -> None:
 
 def _warn(train: Corpus, settings: Settings) -> None:
     for lang, symbols in settings.dictionaries.items():
-        if not all(mark in symbols for mark in MARKS):
+        if not settings.grows and not all(mark in symbols for mark in MARKS):
             print(f"note: the {lang} dictionary has no spacing marks, so unusual spacing is lost")
     if sum("@@ " in pair.source + pair.target for pair in train.pairs) > len(train.pairs) / 5:
         print("note: the text looks cut by BPE, but @@ is kept as text: join it, give --bpe-codes")

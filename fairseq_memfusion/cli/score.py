@@ -7,8 +7,12 @@ import unicodedata
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+from fairseq_memfusion.cli.scoring import described, shares
 from fairseq_memfusion.errors import InputError
+from fairseq_memfusion.evaluation.kept import Share
 from fairseq_memfusion.evaluation.scores import Scorer, language_mismatch
+from fairseq_memfusion.text.glossary import load_glossary
+from fairseq_memfusion.text.languages import file_code
 from fairseq_memfusion.text.lines import read_lines
 
 # Forms of a line that cost matches when only one of the two files is in them.
@@ -30,9 +34,16 @@ def main(argv: list[str]) -> None:
         action="store_true",
         help="both files are already tokenized: split on spaces only (no effect on Chinese)",
     )
+    add = parser.add_argument_group("the shares of numbers and terms that are kept").add_argument
+    add("--src", type=Path, metavar="FILE", help="the text that was translated")
+    add("--glossary", type=Path, metavar="FILE", help="needs --src and --src-lang")
+    add("--glossary-encoding", metavar="NAME", help="of a glossary that is not UTF-8")
+    add("--src-lang", metavar="LANG", help="the language of --src")
     parser.add_argument("--json", action="store_true", help="print one JSON object")
     args = parser.parse_args(argv)
 
+    if args.glossary and not (args.src and args.src_lang):
+        raise InputError("--glossary needs --src and --src-lang")
     hyps, refs = _read_sentences(args.hyp), _read_sentences(args.ref)
     if len(hyps) != len(refs):
         raise InputError(
@@ -49,11 +60,24 @@ def main(argv: list[str]) -> None:
         print(f"warning: {doubt}", file=sys.stderr)
 
     scores = Scorer(args.lang, args.tokenized).score(hyps, refs)
+    kept = _shares(args, hyps, refs) if args.src else {}
     if args.json:
-        print(json.dumps(scores, indent=2))
+        print(json.dumps({**scores, **kept}, indent=2))
     else:
         print(f"BLEU {scores['bleu']:.4f}  {scores['bleu_signature']}")
         print(f"chrF {scores['chrf']:.4f}  {scores['chrf_signature']}")
+        for line in described(kept):
+            print(line)
+
+
+def _shares(args: argparse.Namespace, hyps: list[str], refs: list[str]) -> dict[str, Share]:
+    if len(sources := _read_sentences(args.src)) != len(refs):
+        raise InputError(f"{args.src} has {_length(sources)} but {args.ref} has {_length(refs)}")
+    glossary = None
+    if args.glossary:
+        langs = file_code(args.src_lang), file_code(args.lang)
+        glossary = load_glossary(args.glossary, langs, args.glossary_encoding)
+    return shares(sources, hyps, refs, glossary)
 
 
 def _read_sentences(path: Path) -> list[str]:

@@ -39,9 +39,15 @@ def _parser() -> argparse.ArgumentParser:
     add = parser.add_argument
     add("data", type=Path, metavar="DATA", help="a folder from preprocess.sh")
     add("run", type=Path, metavar="RUN", help="where the checkpoints and the log go")
-    add("--arch", "-a", metavar="NAME", help="see `memfusion list`; default: the flagship")
+    add(
+        "--arch",
+        "-a",
+        metavar="NAME",
+        help="see `memfusion list`; default: the flagship, or the parent's",
+    )
     add("--size", choices=("tiny", "small", "base"), help="default: from the data and the machine")
     add("--recipe", choices=tuple(RECIPES))
+    add("--parent", type=Path, help="fine-tune this run, checkpoint or model folder")
     add("--tokens-per-update", type=int, metavar="N", help="over all devices; default: from DATA")
     add(
         "--distributed-world-size",
@@ -73,6 +79,10 @@ def _request(argv: list[str]) -> Request:
         raise InputError("RUN must be a folder of its own, not DATA")
     if args.world_size:
         flags += ["--distributed-world-size", str(args.world_size)]
+    if args.parent:
+        if other := names(flags) & {"--finetune-from-model", "--restore-file"}:
+            raise InputError(f"give --parent or {min(other)}, not both")
+        flags += ["--parent", str(args.parent.resolve())]
     return Request(**vars(args), flags=tuple(flags))
 
 

@@ -110,3 +110,17 @@ def smoothed_cross_entropy(
     if weight.is_cpu and weight.element_size() > 2:
         return _ChunkedLoss.apply(features, weight, target, counted, smoothing, learn)
     return _WholeLoss.apply(linear(features, weight), target, counted, smoothing, learn)
+
+
+def divergence(one: Tensor, other: Tensor, weight: Tensor, counted: Tensor) -> Tensor:
+    """(KL(P || Q) + KL(Q || P)) / 2 over the counted rows, of two sets of features [rows, dim].
+
+    It is sum (P - Q) (log P - log Q) / 2. The normalisers cancel, as P and Q each sum to 1, and
+    that leaves ((P - Q) W) . (one - other) / 2.
+    """
+    total = weight.new_zeros((), dtype=torch.float32)
+    size = _CHUNK_ROWS if weight.is_cpu else len(one)
+    for a, b, rows in zip(one.split(size), other.split(size), counted.split(size), strict=True):
+        gap = linear(a, weight).softmax(1) - linear(b, weight).softmax(1)
+        total = total + ((linear(gap, weight.T) * (a - b)).sum(1, dtype=total.dtype) * rows).sum()
+    return total / 2

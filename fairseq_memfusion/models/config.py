@@ -5,6 +5,9 @@ from typing import Any, ClassVar
 
 from fairseq_memfusion.errors import InputError
 
+# How the settings end that no weight depends on. A BERT may move: a model checks it is the same.
+FREE_TO_CHANGE = ("dropout", "source_positions", "target_positions", "_bert", "candidate_words")
+
 
 def option(default: Any, help: str, choices: tuple[str, ...] | None = None, least: int = 1) -> Any:
     """A setting of a network. It becomes a fairseq flag and a Hydra key of the same name."""

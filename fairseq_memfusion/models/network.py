@@ -3,11 +3,12 @@
 from dataclasses import dataclass
 from typing import Any, Protocol
 
+import torch
 from torch import Tensor, nn
 
 from fairseq_memfusion.layers.layout import Hypotheses, Layout, Memory
 from fairseq_memfusion.layers.linear import linear
-from fairseq_memfusion.layers.loss import smoothed_cross_entropy
+from fairseq_memfusion.layers.loss import divergence, smoothed_cross_entropy
 
 
 @dataclass(frozen=True)
@@ -119,11 +120,18 @@ class Network(nn.Module):
         """The summed label-smoothed loss and negative log-likelihood, without the full logits."""
         layout = Layout(previous != self.pad)
         target, counted = layout.pack(target), layout.pack(target != self.pad)
-        (loss, nll), *sides = (
-            smoothed_cross_entropy(features, weight, target, counted, smoothing)
-            for features, weight in self._outputs(previous, layout, encoded)
-        )
-        return with_gradients_of(loss, [side for side, _ in sides]), nll
+        return _summed(self._outputs(previous, layout, encoded), target, counted, smoothing)
+
+    def paired_loss(
+        self, previous: Tensor, passes: list[Encoded], target: Tensor, smoothing: float
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """The mean `loss` of two passes over one batch, and how far their predictions diverge."""
+        layout = Layout(previous != self.pad)
+        target, counted = layout.pack(target), layout.pack(target != self.pad)
+        one, other = (self._outputs(previous, layout, encoded) for encoded in passes)
+        losses = zip(*(_summed(x, target, counted, smoothing) for x in (one, other)), strict=True)
+        loss, nll = (torch.stack(both).mean() for both in losses)
+        return loss, nll, divergence(one[0][0], other[0][0], self.output_weight, counted)
 
     def _outputs(
         self, previous: Tensor, layout: Layout, encoded: Encoded
@@ -131,6 +139,16 @@ class Network(nn.Module):
         features = self.features(previous, layout, encoded)
         sides = self.side_outputs(layout.pack(previous), features) if self.training else []
         return [(features, self.output_weight), *sides]
+
+
+def _summed(
+    outputs: list[tuple[Tensor, Tensor]], target: Tensor, counted: Tensor, smoothing: float
+) -> tuple[Tensor, Tensor]:
+    (loss, nll), *sides = (
+        smoothed_cross_entropy(features, weight, target, counted, smoothing)
+        for features, weight in outputs
+    )
+    return with_gradients_of(loss, [side for side, _ in sides]), nll
 
 
 def with_gradients_of(value: Tensor, others: list[Tensor]) -> Tensor:

@@ -11,12 +11,18 @@ from fairseq.criterions.label_smoothed_cross_entropy import (
 )
 from torch import Tensor
 
+from fairseq_memfusion.errors import InputError
+
 
 @dataclass
 class MemfusionCriterionConfig(LabelSmoothedCrossEntropyCriterionConfig):
     cpu_bf16: bool = field(
         default=False,
         metadata={"help": "on a CPU, train with bfloat16 matrix products and float32 weights"},
+    )
+    r_drop: float = field(
+        default=0.0,
+        metadata={"help": "R-Drop's alpha: pass each batch twice, and make the passes agree"},
     )
 
 
@@ -26,19 +32,25 @@ class MemfusionCriterion(LabelSmoothedCrossEntropyCriterion):
         super().__init__(
             task, cfg.sentence_avg, cfg.label_smoothing, cfg.ignore_prefix_size, cfg.report_accuracy
         )
-        self.cpu_bf16 = cfg.cpu_bf16
+        self.cpu_bf16, self.r_drop = cfg.cpu_bf16, cfg.r_drop
+        if not self.r_drop >= 0:
+            raise InputError("--r-drop must be at least 0")
 
     def forward(
         self, model: Any, sample: dict[str, Any], reduce: bool = True
     ) -> tuple[Tensor, int, dict[str, Any]]:
         with torch.autocast("cpu", torch.bfloat16, enabled=self.cpu_bf16 and model.training):
             if self.report_accuracy or not reduce or not hasattr(model, "network"):
+                if self.r_drop and model.training:
+                    raise InputError("--r-drop takes our architectures, and no --report-accuracy")
                 return super().forward(model, sample, reduce)  # these need the logits
             target = sample["target"]
             if self.ignore_prefix_size:
                 target = target.clone()
                 target[:, : self.ignore_prefix_size] = self.padding_idx
-            loss, nll_loss = model(**sample["net_input"], target=target, label_smoothing=self.eps)
+            loss, nll_loss = model(
+                **sample["net_input"], target=target, label_smoothing=self.eps, r_drop=self.r_drop
+            )
         sample_size = len(target) if self.sentence_avg else sample["ntokens"]
         logged = {
             "loss": loss.detach(),

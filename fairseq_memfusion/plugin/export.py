@@ -2,28 +2,20 @@
 
 import json
 import shutil
-from argparse import Namespace
 from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 import torch
-from fairseq import checkpoint_utils
 
 from fairseq_memfusion.errors import InputError
 from fairseq_memfusion.evaluation.scores import Scorer
-from fairseq_memfusion.models.network import Network
-from fairseq_memfusion.plugin.architectures import settings_of
-from fairseq_memfusion.plugin.identity import require_identity
-from fairseq_memfusion.plugin.model import NetworkModel
 from fairseq_memfusion.plugin.stock import (
-    BASELINE,
-    from_stock,
     require_stock_shape,
     stock_checkpoint,
 )
-from fairseq_memfusion.plugin.survey import read_checkpoint, task_for
+from fairseq_memfusion.plugin.trained import Trained
 from fairseq_memfusion.processes import usable_cores
 from fairseq_memfusion.search.batches import search
 from fairseq_memfusion.search.beam import Settings, Source
@@ -43,37 +35,11 @@ _AVERAGED = (2, 3, 5, 10)  # how many of the last checkpoints are tried
 _MOST_VALIDATION = 2000  # sentences
 
 
-class Export:
-    """One checkpoint's model, with the data that it was trained on."""
-
+class Export(Trained):
     def __init__(self, checkpoint: Path, data: Path | None, beam: int) -> None:
+        super().__init__(checkpoint, data)
         self.beam = beam
-        state = _read(checkpoint)
-        trained = _task_settings(state)
-        if not data and any(checkpoint.parent.glob("dict.*.txt")):  # as fairseq's models come
-            data = checkpoint.parent
-        data = data or Path(str(trained.get("data")).split(":")[0])
-        if not data.is_dir():
-            raise InputError(f"{checkpoint} was trained on {data}, which is not here: give --data")
-        self.task = task_for(data, trained.get("source_lang"), trained.get("target_lang"))
-        self.langs: tuple[str, str] = self.task.cfg.source_lang, self.task.cfg.target_lang
-        self.network, self.arch, self.config = self._load(checkpoint, state)
         self.origin: dict[str, Any] = {"checkpoints": [checkpoint.name]}
-
-    def _load(self, path: Path, state: dict[str, Any]) -> tuple[Network, str, Any]:
-        try:
-            require_identity(self.task, state.get("extra_state", {}).get("identity", {}))
-            (model,), cfg = checkpoint_utils.load_model_ensemble([str(path)], task=self.task)
-            if isinstance(model, NetworkModel):
-                arch = getattr(cfg.model, "_name", None) or cfg.model.arch
-                return model.network.eval(), arch, settings_of(arch, cfg.model)
-            network, config = from_stock(model)
-            return network, BASELINE, config
-        except InputError as error:
-            raise InputError(f"{path}: {error}") from None
-        except (RuntimeError, AssertionError, ValueError, KeyError) as error:
-            cause = " ".join(str(error).split())[:300]
-            raise InputError(f"{path} does not fit {self.task.folder.path}: {cause}") from None
 
     def average_if_better(self, others: list[Path]) -> None:
         """`others` are in the order of training. Means of the last few compete with this one."""
@@ -96,7 +62,7 @@ class Export:
         weights = {name: x.clone() for name, x in self.network.state_dict().items()}
         total = {name: torch.zeros_like(x, dtype=torch.float64) for name, x in weights.items()}
         for count, path in enumerate(others[::-1][: counts[-1]], 1):
-            network, _, config = self._load(path, _read(path))
+            network, _, config = self.load(path)
             if config != self.config:
                 raise InputError(f"{path} is of another model: move it away, or give --no-average")
             for name, x in network.state_dict().items():
@@ -191,17 +157,3 @@ class Export:
                 self.task.pipeline.save(out)
 
         return write
-
-
-def _read(path: Path) -> dict[str, Any]:
-    state = read_checkpoint(path)
-    if not (
-        isinstance(state, dict) and "model" in state and (state.get("cfg") or state.get("args"))
-    ):
-        raise InputError(f"{path} is not a fairseq checkpoint")
-    return state
-
-
-def _task_settings(state: dict[str, Any]) -> dict[str, Any]:
-    settings = state.get("args") or state["cfg"]["task"]
-    return vars(settings) if isinstance(settings, Namespace) else settings

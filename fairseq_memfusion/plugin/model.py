@@ -168,6 +168,7 @@ class NetworkModel(FairseqEncoderDecoderModel):
         prev_output_tokens: Tensor,
         target: Tensor | None = None,
         label_smoothing: float = 0.0,
+        r_drop: float = 0.0,
         **annotations: Tensor,
     ) -> tuple[Tensor, Any]:
         """Logits, as fairseq's criterions expect. With a target, the loss and the NLL instead."""
@@ -177,6 +178,12 @@ class NetworkModel(FairseqEncoderDecoderModel):
         encoder_out = self.encoder(src_tokens, **annotations)
         if target is None:
             return self.decoder(prev_output_tokens, encoder_out)
+        if r_drop and self.training:
+            passes = [encoder_out.encoded, self.encoder(src_tokens, **annotations).encoded]
+            loss, nll, apart = self.network.paired_loss(
+                prev_output_tokens, passes, target, label_smoothing
+            )
+            return loss + r_drop / 2 * apart, nll  # half the paper's, which sums the two passes
         return self.network.loss(prev_output_tokens, encoder_out.encoded, target, label_smoothing)
 
     def validation_counts(self, prev_output_tokens: Tensor, **source: Tensor) -> dict[str, Tensor]:
@@ -191,6 +198,13 @@ class NetworkModel(FairseqEncoderDecoderModel):
         version = int(state_dict.get("format_version", 0))
         if version > CHECKPOINT_FORMAT:
             raise InputError(f"the checkpoint's format ({version}) needs a newer fairseq_memfusion")
+        self.require_same_inputs(state_dict)
+        if getattr(self.network, "box", None) is None:  # no other weight depends on a box
+            for key in [key for key in state_dict if key.startswith("network.box.")]:
+                del state_dict[key]
+        self._count_documents = None  # a checkpoint brings its own counts
+
+    def require_same_inputs(self, state_dict: dict[str, Tensor]) -> None:
         for what, difference in _OTHER_INPUT.items():
             ours, saved = (
                 getattr(self, f"{what}_identity", None),
@@ -198,10 +212,6 @@ class NetworkModel(FairseqEncoderDecoderModel):
             )
             if ours is not None and saved is not None and ours.tolist() != saved.tolist():
                 raise InputError(f"the checkpoint was trained with {difference}")
-        if getattr(self.network, "box", None) is None:  # no other weight depends on a box
-            for key in [key for key in state_dict if key.startswith("network.box.")]:
-                del state_dict[key]
-        self._count_documents = None  # a checkpoint brings its own counts
 
     def train(self, mode: bool = True) -> "NetworkModel":
         """fairseq asks twice an update. Only a change is worth a walk over every module."""

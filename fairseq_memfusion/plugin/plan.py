@@ -4,6 +4,7 @@ import argparse
 import importlib.util
 import json
 import math
+from dataclasses import replace
 from pathlib import Path
 
 import torch
@@ -12,6 +13,7 @@ from fairseq_memfusion import USER_DIR
 from fairseq_memfusion.errors import InputError
 from fairseq_memfusion.layers.cpu import has_native_bfloat16
 from fairseq_memfusion.plugin.architectures import settings_of
+from fairseq_memfusion.plugin.parent import Parent
 from fairseq_memfusion.plugin.resumption import Resumption
 from fairseq_memfusion.plugin.survey import TrainingData, parse_training_flags, read_checkpoint
 from fairseq_memfusion.runs import recipes
@@ -33,7 +35,13 @@ class Plan:
 
     def __init__(self, request: Request, gpus: tuple[int, ...] | None = None) -> None:
         """`gpus` has the count of each launcher. None is one launcher, with all that it sees."""
+        self.parent = None
+        if request.parent and not request.resumes:
+            self.parent = Parent(request.parent, request.data)
+            request = replace(request, arch=request.arch or self.parent.arch)
         self.request, self.record = request, request.record()
+        if self.parent:
+            self._take_shape(self.parent)
         self.recipe = RECIPES[self.record.recipe]
         self.notes: list[str] = []
         self.resumed = Resumption(request) if request.resumes else None
@@ -72,6 +80,15 @@ class Plan:
         budget, used = args.stop_time_hours * 3600, self.resumed.seconds if self.resumed else 0
         self.seconds_left = budget - used if budget > 0 else None
 
+    def _take_shape(self, parent: Parent) -> None:
+        record, size = self.record, parent.size()
+        if self.request.size not in (None, size):
+            raise InputError(f"{parent.path} is of size {size}: leave out --size")
+        record.size, shape = size, parent.flags(record.arch, size)
+        undone = {flag.replace("--no-", "--") for flag in shape}
+        record.recipe_flags = {k: v for k, v in record.recipe_flags.items() if k not in undone}
+        record.recipe_flags |= shape
+
     def _arguments(self) -> list[str]:
         size = ["--size", self.record.size] if self.record.size else []
         ours = without(as_arguments(self.flags), names(self.user_flags))
@@ -108,7 +125,8 @@ class Plan:
             args = self._parse()
         record.recipe_flags |= self.recipe.flags_by_size.get(record.size, {})
         same_width = args.encoder_embed_dim == args.decoder_embed_dim
-        if self.recipe.shares_embeddings and data.has_one_dictionary and same_width:
+        may_share = data.has_one_dictionary and same_width and not self.parent
+        if self.recipe.shares_embeddings and may_share:
             record.recipe_flags["--share-all-embeddings"] = True
         self.flags |= record.recipe_flags
         batch_is_set = args.max_tokens or args.batch_size or self._sentences_per_update(args)
@@ -218,7 +236,16 @@ class Plan:
 
     def _check_parent(self, args: argparse.Namespace) -> None:
         """A parent model must know the same words. It may translate the other way."""
+        task = self.data.task
+        if self.parent:
+            self.parent.require_fit(settings_of(args.arch, args), task)
+        elif task.folder.has_parent() and not getattr(args, "parent", ""):
+            self.notes.append(
+                "DATA was prepared for fine-tuning: with no --parent, this starts anew"
+            )
+        if task.pipeline and not (task.pipeline.has_slots or getattr(args, "no_copy", True)):
+            self.notes.append("DATA's dictionaries have no slots, so numbers will be spelled out")
         restored = args.restore_file if args.restore_file != LAST_CHECKPOINT else None
         if parent := args.finetune_from_model or restored:
             saved = read_checkpoint(Path(parent)).get("task_state", {})
-            self.data.task.load_state_dict({k: saved[k] for k in saved if k != "direction"})
+            task.load_state_dict({k: saved[k] for k in saved if k != "direction"})

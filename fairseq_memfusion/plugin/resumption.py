@@ -4,13 +4,11 @@ import argparse
 import dataclasses
 from typing import Any
 
+from fairseq_memfusion.models.config import FREE_TO_CHANGE
 from fairseq_memfusion.models.families import config_class
 from fairseq_memfusion.plugin.compat.patience import validations_without_gain
 from fairseq_memfusion.plugin.survey import read_checkpoint
 from fairseq_memfusion.runs.request import LAST_CHECKPOINT, Request
-
-# Settings that no weight depends on. A BERT may move: the model checks that it is the same one.
-_FREE_TO_CHANGE = ("dropout", "source_positions", "target_positions", "_bert", "candidate_words")
 
 
 class Resumption:
@@ -32,7 +30,7 @@ class Resumption:
         fixed: dict[str, Any] = {
             option.name: cfg["model"].get(option.name)
             for option in dataclasses.fields(config_class(args.arch))
-            if not option.name.endswith(_FREE_TO_CHANGE)
+            if not option.name.endswith(FREE_TO_CHANGE)
         }
         for name in ("optimizer", "criterion"):  # fairseq's older ones store a Namespace
             fixed[name] = getattr(cfg[name], "__dict__", cfg[name])["_name"]

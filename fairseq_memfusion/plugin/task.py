@@ -61,6 +61,9 @@ class MemfusionTranslationConfig(TranslationConfig):
     )
     glossary: str = field(default="", metadata={"help": "a file of terms and their translations"})
     glossary_encoding: str = field(default="", metadata={"help": "if the glossary is not UTF-8"})
+    parent: str = field(
+        default="", metadata={"help": "a run, checkpoint or model folder to take the weights from"}
+    )
     bpe_dropout: float = field(
         default=0.0, metadata={"help": "the chance of passing over a merge, drawn in each epoch"}
     )
@@ -127,6 +130,15 @@ class MemfusionTranslationTask(TranslationTask):
         if not ((cfg.source_lang and cfg.target_lang) or all(infer_language_pair(folder.path))):
             raise InputError(f"{folder.path} has no binarised data to tell the languages by")
         return super().setup_task(cfg, **kwargs)
+
+    def build_model(self, cfg: Any, from_checkpoint: bool = False) -> Any:
+        model = super().build_model(cfg, from_checkpoint)
+        if self.cfg.parent and not from_checkpoint:
+            from fairseq_memfusion.plugin.parent import Parent  # which makes a task of its own
+
+            Parent(Path(self.cfg.parent), self.folder.path).start(model, cfg, self)
+            logger.info("took the weights of %s", self.cfg.parent)
+        return model
 
     def load_dataset(self, split: str, *args: Any, **kwargs: Any) -> None:
         if self.cfg.truncate_source and (self.annotator.analysis or self.annotator.bert):

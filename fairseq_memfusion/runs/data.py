@@ -7,6 +7,7 @@ from fairseq_memfusion.errors import InputError
 from fairseq_memfusion.text.languages import file_code
 from fairseq_memfusion.text.lines import read_lines
 from fairseq_memfusion.text.pipeline import REVERSE_LEAKS_FILE, TextPipeline
+from fairseq_memfusion.text.report import REPORT_FILE
 
 
 class DataFolder:
@@ -41,6 +42,10 @@ class DataFolder:
             return [int(line) - 1 for line in read_lines(path)]
         except ValueError:
             raise InputError(f"{path}: damaged (it should hold line numbers)") from None
+
+    def has_parent(self) -> bool:
+        report = self.path / REPORT_FILE
+        return report.is_file() and b'"parent_entries"' in report.read_bytes()
 
     def has_text(self, split: str) -> bool:
         return bool(self.pipeline) and (self.path / "raw" / f"{split}.src").is_file()

@@ -61,6 +61,7 @@ RECIPES = {
         flags={
             "--optimizer": "adam",
             "--dropout": 0.1,
+            "--no-copy": True,
             # The paper gives none of the rest. These are usual for a Transformer.
             "--adam-betas": "(0.9, 0.98)",
             "--lr": 0.0005,
@@ -84,6 +85,7 @@ RECIPES = {
             "--clip-norm": 5.0,
             "--uniform-init": 0.08,
             "--dropout": 0.0,
+            "--no-copy": True,
         },
         size="base",
         sentences_per_update=128,
@@ -95,6 +97,7 @@ RECIPES = {
         paper=presets.N_SEQ2SEQ,
         flags={
             "--lr": 0.002,
+            "--no-copy": True,
             # The paper gives none of the rest.
             "--optimizer": "adam",
             "--clip-norm": 1.0,

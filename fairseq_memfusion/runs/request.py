@@ -13,7 +13,7 @@ DEFAULT_ARCH = "transformer_memgru_cat"
 LAST_CHECKPOINT, BEST_CHECKPOINT = "checkpoint_last.pt", "checkpoint_best.pt"
 # These say how a run begins. Obeyed on resuming, they would begin it again.
 STARTING_FLAGS = {
-    "--target-bert",
+    *("--target-bert", "--parent"),
     *("--finetune-from-model", "--restore-file", "--continue-once"),
     *("--reset-optimizer", "--reset-lr-scheduler", "--reset-meters", "--reset-dataloader"),
 }
@@ -39,6 +39,7 @@ class Request:
     tokens_per_update: int | None = None
     fp32: bool = False
     world_size: int | None = None  # also among the flags
+    parent: Path | None = None  # and so is this
     flags: tuple[str, ...] = ()
 
     @property

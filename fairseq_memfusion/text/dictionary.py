@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from itertools import count, islice
 from pathlib import Path
 
 from fairseq_memfusion.errors import InputError
@@ -13,6 +14,7 @@ from fairseq_memfusion.text.subwords import CONTINUED
 SPECIALS = ("<s>", "<pad>", "</s>", "<unk>")  # fairseq adds these itself
 PAD, EOS, UNK = 1, 2, 3
 Dictionary = dict[str, int]  # each symbol's count, in the order of the ids
+_FILLER = "madeupword"
 _LEAST_WITH_SLOTS = 500  # symbols. In fewer, the slots would crowd out the words
 
 
@@ -35,6 +37,12 @@ def word_dictionary(counts: Counter[str], size: int | None) -> Dictionary:
     return _padded(_by_count({**dict(kept), **{symbol: counts[symbol] for symbol in ours}}))
 
 
+def grown_dictionary(parent: Dictionary, own: Dictionary) -> Dictionary:
+    """The parent's symbols keep their ids."""
+    added = {s: n for s, n in own.items() if s not in parent and not s.startswith(_FILLER)}
+    return _padded(parent | added) if added else parent
+
+
 def _by_count(counts: Dictionary) -> Dictionary:
     return dict(sorted(counts.items(), key=lambda item: (-item[1], item[0])))
 
@@ -42,7 +50,8 @@ def _by_count(counts: Dictionary) -> Dictionary:
 def _padded(symbols: Dictionary) -> Dictionary:
     """Fill up to a multiple of 8, which tensor cores need, as fairseq does."""
     missing = -(len(symbols) + len(SPECIALS)) % 8
-    return symbols | {f"madeupword{index:04d}": 0 for index in range(missing)}
+    fillers = (name for n in count() if (name := f"{_FILLER}{n:04d}") not in symbols)
+    return symbols | dict.fromkeys(islice(fillers, missing), 0)
 
 
 def read_dictionary(path: Path) -> Dictionary:
@@ -62,4 +71,4 @@ def read_dictionary(path: Path) -> Dictionary:
 
 
 def write_dictionary(path: Path, symbols: Dictionary) -> None:
-    write_lines(path, (f"{symbol} {count}" for symbol, count in symbols.items()))
+    write_lines(path, (f"{symbol} {uses}" for symbol, uses in symbols.items()))

@@ -9,7 +9,7 @@ from fairseq_memfusion.text.pairs import Corpus
 from fairseq_memfusion.text.settings import Settings
 
 # An unused option must leave the hash as it is in folders that were made without that option.
-_HASHED_ONLY_IF_SET = ("cut_held_out", "keep", "chinese_script", "by_document")
+_HASHED_ONLY_IF_SET = ("cut_held_out", "keep", "chinese_script", "by_document", "grows")
 
 
 def fingerprint(

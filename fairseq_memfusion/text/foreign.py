@@ -17,12 +17,16 @@ def foreign_pipeline(folder: Path, source: str, target: str, codes: Path | None)
         if sum(symbol.startswith("▁") for symbol in symbols) > len(symbols) / 20:
             raise InputError(f"{paths[lang]} is of SentencePiece, which a model folder cannot hold")
     symbols = dictionaries[file_code(source)]
-    if not codes and sum(symbol.endswith(CONTINUED) for symbol in symbols) > len(symbols) / 100:
+    if not codes and has_subwords(symbols):
         raise InputError(f"{paths[file_code(source)]} holds subwords: give their --bpe-codes")
     by_language = {file_code(source): _codes_for(symbols, codes)} if codes else None
     return TextPipeline(
         source, target, tokenized=True, codes=by_language, dictionaries=dictionaries
     )
+
+
+def has_subwords(symbols: Dictionary) -> bool:
+    return sum(symbol.endswith(CONTINUED) for symbol in symbols) > len(symbols) / 100
 
 
 def _codes_for(symbols: Dictionary, path: Path) -> list[str]:

@@ -4,6 +4,7 @@ import logging
 import os
 import unicodedata
 from collections.abc import Iterable, Iterator, Mapping
+from functools import partial
 from typing import NamedTuple
 
 import regex
@@ -45,11 +46,11 @@ class Glossary:
     ) -> None:
         """`normalize` and `words` are those that the lines go through."""
         self._words = (words or WordCutter()) if is_chinese(source_lang) else None
+        self._normalize = partial(normalize, lang=source_lang)
         self._entries: dict[tuple[str, ...], list[_Entry]] = {}  # by their units in lower case
         self._beginnings: set[tuple[str, ...]] = set()
         entries = [
-            _Entry(_units(normalize(_tidy(p.source), source_lang)), _tidy(p.target), p)
-            for p in pairs
+            _Entry(_units(self._normalize(_tidy(p.source))), _tidy(p.target), p) for p in pairs
         ]
         if clashes := [(older, e) for e in entries if (older := self._add(e))]:
             first, second = (entry.pair for entry in clashes[0])
@@ -80,6 +81,10 @@ class Glossary:
             inside = self._words.inside_words(text)
             spans = [span for span in spans if inside.isdisjoint(span[:2])]
         return [span for span in without_overlaps(spans + find_literals(text)) if span.kind == TERM]
+
+    def translations(self, line: str) -> list[str]:
+        """One for each match in a line as it was typed."""
+        return [span.text for span in self.find(self._normalize(_tidy(line)))]
 
     def _matches(self, text: str) -> Iterator[Span]:
         found = list(_UNIT.finditer(text.translate(_ALIKE)))

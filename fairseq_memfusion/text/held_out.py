@@ -8,6 +8,7 @@ import numpy as np
 
 from fairseq_memfusion.errors import InputError
 from fairseq_memfusion.text.cleaning import keys
+from fairseq_memfusion.text.pairs import MixedPair
 from fairseq_memfusion.text.settings import Settings
 from fairseq_memfusion.text.splits import MAX_PIECES, Split
 
@@ -16,9 +17,11 @@ _MOST = 1000  # pairs in a split
 
 def hold_out(train: Split, names: list[str], settings: Settings) -> dict[str, Split]:
     """Move about 2% of the training pairs, at most 1,000, to each named split."""
-    size = min(_MOST, max(1, len(train.pairs) // 50))
+    is_own = np.array([not isinstance(pair, MixedPair) for pair in train.pairs])
+    size = min(_MOST, max(1, int(is_own.sum()) // 50))
     # Held-out pairs are never dropped, so they must fit however the words are cut.
     fits = np.max([side.sums(list(map(len, side.types))) for side in train.words], 0) <= MAX_PIECES
+    fits &= is_own
     flags = " and ".join(f"--{name}" for name in names)
     owners = None
     if any(pair.document for pair in train.pairs):

@@ -3,17 +3,21 @@
 import heapq
 import sys
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cache
 from itertools import pairwise
 
 Pair = tuple[str, str]
-_LEAST_COUNT = 2
 
 
-def learn_merges(counts: Mapping[str, int]) -> Iterator[Pair]:
-    """The commonest pair of neighbours, over and over. Of equals, the last in Unicode's order."""
-    words = [[*map(sys.intern, word[:-1]), sys.intern(f"{word[-1]}</w>")] for word in counts]
+def learn_merges(
+    counts: Mapping[str, int], cut: Callable[[str], Sequence[str]] = list, least: int = 2
+) -> Iterator[Pair]:
+    """The commonest pair of neighbours, over and over. Of equals, the last in Unicode's order.
+
+    `cut` gives the parts that a word starts in, and a pair must occur at `least` that often.
+    """
+    words = [[*map(sys.intern, w[:-1]), sys.intern(f"{w[-1]}</w>")] for w in map(cut, counts)]
     weights = list(counts.values())
     totals: Counter[Pair] = Counter()
     holders: defaultdict[Pair, list[int]] = defaultdict(list)  # may name a word that has lost it
@@ -29,7 +33,7 @@ def learn_merges(counts: Mapping[str, int]) -> Iterator[Pair]:
     def entry(pair: Pair) -> tuple[int, str, Pair]:
         return -totals[pair], backwards(pair[0]) + backwards(pair[1]), pair
 
-    heap = [entry(pair) for pair, total in totals.items() if total >= _LEAST_COUNT]
+    heap = [entry(pair) for pair, total in totals.items() if total >= least]
     heapq.heapify(heap)
     while heap:
         recorded, _, pair = heapq.heappop(heap)
@@ -39,7 +43,7 @@ def learn_merges(counts: Mapping[str, int]) -> Iterator[Pair]:
         else:  # a count that has fallen is put right only when it comes up
             raised = {pair}
         for other in raised:
-            if totals[other] >= _LEAST_COUNT:
+            if totals[other] >= least:
                 heapq.heappush(heap, entry(other))
 
 

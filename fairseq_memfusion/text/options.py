@@ -15,6 +15,10 @@ from fairseq_memfusion.text.settings import OPTIONAL_REASONS, Settings
 from fairseq_memfusion.text.subwords import read_codes
 
 T = TypeVar("T")
+_THE_PARENTS = (
+    *("no_normalize", "convert_chinese", "separate_vocab"),
+    *("words", "vocab_size", "src_dict", "tgt_dict"),
+)
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -105,6 +109,20 @@ def build_parser() -> argparse.ArgumentParser:
     for flag in "--src-dict", "--tgt-dict":
         add(flag, type=Path, metavar="FILE", help="an existing fairseq dictionary")
 
+    add = parser.add_argument_group("fine-tuning").add_argument
+    add(
+        "--parent",
+        type=Path,
+        help="a run, model folder or checkpoint, whose text pipeline is used and added to",
+    )
+    add(
+        "--mix-parent",
+        type=float,
+        default=0.0,
+        metavar="RATIO",
+        help="add this many of the parent's training pairs for each of the corpus's",
+    )
+
     add = parser.add_argument_group("part-of-speech tags and heads of the source").add_argument
     add(
         "--tagger",
@@ -171,7 +189,12 @@ def _refuse_conflicts(args: argparse.Namespace) -> None:
     merges = args.bpe_merges is not None
     has_dictionary = args.src_dict or args.tgt_dict
     has_chinese = is_chinese(args.src) or is_chinese(args.tgt)
+    parents = [name for name in _THE_PARENTS if args.parent and getattr(args, name)]
     conflicts = {
+        f"the parent settles that: leave out --{''.join(parents[:1]).replace('_', '-')}": parents,
+        "--mix-parent needs --parent": args.mix_parent and not args.parent,
+        "--mix-parent must be from 0 to 1,000": not 0 <= args.mix_parent <= 1000,
+        "--mix-parent adds pairs that --conllu does not have": args.mix_parent and args.conllu,
         "--src and --tgt must differ, as they name the files: try en_a and en_b": (
             same_code(args.src, args.tgt)
         ),
@@ -182,7 +205,7 @@ def _refuse_conflicts(args: argparse.Namespace) -> None:
         "--words uses no BPE: leave out --bpe-merges and --bpe-codes": (
             args.words and (merges or args.bpe_codes)
         ),
-        "give --bpe-merges or --bpe-codes, not both": merges and args.bpe_codes,
+        "give --bpe-merges or --bpe-codes, not both": merges and args.bpe_codes and not args.parent,
         "--vocab-size needs --words; with BPE, give --bpe-merges": (
             args.vocab_size and not args.words
         ),

@@ -21,6 +21,12 @@ class Pair(NamedTuple):
         return not (self.source.strip() and self.target.strip())
 
 
+class MixedPair(Pair):
+    """One of a parent model's. It is for training alone, since the parent has seen it."""
+
+    __slots__ = ()
+
+
 @dataclass
 class Corpus:
     """All the inputs of one split, in order."""

@@ -8,16 +8,22 @@ import numpy as np
 from fairseq_memfusion.errors import InputError
 from fairseq_memfusion.text.cleaning import clean, leaks
 from fairseq_memfusion.text.cutting import cut_words
-from fairseq_memfusion.text.dictionary import Dictionary, subword_dictionary, word_dictionary
+from fairseq_memfusion.text.dictionary import (
+    Dictionary,
+    grown_dictionary,
+    subword_dictionary,
+    word_dictionary,
+)
 from fairseq_memfusion.text.held_out import hold_out
 from fairseq_memfusion.text.pairs import Corpus
 from fairseq_memfusion.text.pipeline import TextPipeline
 from fairseq_memfusion.text.settings import OPTIONAL_REASONS, Settings
 from fairseq_memfusion.text.spacing import MARKS
 from fairseq_memfusion.text.splits import MAX_PIECES, SPLITS, Split
-from fairseq_memfusion.text.subwords import Subwords, default_merges, learn_codes
+from fairseq_memfusion.text.subwords import Subwords, default_merges, grow_codes, learn_codes
 
 _MOST_CHARACTERS = 20 * MAX_PIECES  # no such line fits a model, and jieba would take minutes on it
+_NEW_MERGES = 4  # a parent's codes grow by a quarter of what the corpus alone would get
 
 
 def prepare(
@@ -26,19 +32,26 @@ def prepare(
     splits = _choose_pairs(corpora, settings)
     langs, train = settings.langs, splits["train"]
     print("building the vocabulary", flush=True)
-    codes = {} if settings.whole_words else settings.codes or _learn_codes(train, settings)
-    sides = [Subwords(codes.get(c), settings.dictionaries.get(c, ())) for c in langs]
-    is_joint = not (settings.separate_vocab or settings.dictionaries)
+    given = {} if settings.grows else settings.dictionaries
+    is_learnt = not settings.whole_words and (settings.grows or not settings.codes)
+    codes = _learn_codes(train, settings) if is_learnt else settings.codes
+    sides = [Subwords(codes.get(c), given.get(c, ())) for c in langs]
+    is_joint = not (settings.separate_vocab or given)
     _cut_pieces(train, sides[:1] * 2 if is_joint else sides)  # one cache for the words of both
     _limit(train, train.piece_counts(), MAX_PIECES, "pieces", may_drop=True)
 
+    dictionaries = _build_dictionaries(train, settings) | given
+    if settings.grows:
+        dictionaries = {
+            c: grown_dictionary(settings.dictionaries[c], dictionaries[c]) for c in langs
+        }
     pipeline = TextPipeline(
         *langs,
         tokenized=settings.tokenized,
         normalizer=settings.normalizer,
         user_dict=settings.user_dict,
         codes=codes,
-        dictionaries=_build_dictionaries(train, settings) | settings.dictionaries,
+        dictionaries=dictionaries,
     )
     for split in (splits[name] for name in SPLITS[1:]):
         _cut_pieces(split, [pipeline.subwords[lang] for lang in langs])
@@ -111,14 +124,17 @@ def _cut_pieces(split: Split, sides: list[Subwords]) -> None:
 
 
 def _learn_codes(train: Split, settings: Settings) -> dict[str, list[str]]:
-    def learn(counts: Counter[str]) -> list[str]:
-        merges = default_merges(counts.total()) if settings.merges is None else settings.merges
+    def learn(lang: str, counts: Counter[str]) -> list[str]:
+        usual = default_merges(counts.total()) // (_NEW_MERGES if settings.grows else 1)
+        merges = usual if settings.merges is None else settings.merges
+        if settings.grows:
+            return grow_codes(settings.codes[lang], counts, merges)
         return learn_codes(counts, merges)
 
     sides = [Counter(words.counts()) for words in train.words]
     if settings.separate_vocab:
-        return dict(zip(settings.langs, map(learn, sides), strict=True))
-    return dict.fromkeys(settings.langs, learn(sides[0] + sides[1]))
+        return dict(zip(settings.langs, map(learn, settings.langs, sides), strict=True))
+    return dict.fromkeys(settings.langs, learn(settings.langs[0], sides[0] + sides[1]))
 
 
 def _build_dictionaries(train: Split, settings: Settings) -> dict[str, Dictionary]:
@@ -128,6 +144,8 @@ def _build_dictionaries(train: Split, settings: Settings) -> dict[str, Dictionar
         for word, its_pieces in zip(words.types, pieces, strict=True):
             for piece in its_pieces if word in used else ():
                 counts[piece] += used[word]
+    if settings.whole_words and settings.grows and not settings.separate_vocab:
+        return dict.fromkeys(sides, word_dictionary(sum(sides.values(), Counter()), None))
     if settings.whole_words:
         return {
             lang: word_dictionary(sides[lang], settings.vocab_sizes.get(lang)) for lang in sides

@@ -98,6 +98,8 @@ def summary(report: Mapping[str, Any]) -> Iterator[str]:
         sizes = "dictionaries of " + " and ".join(f"{n:,} ({c})" for c, n in entries.items())
     merges = " and ".join(f"{n:,}" for n in dict.fromkeys(report["bpe_merges"].values()))
     yield f"{merges} BPE merges, {sizes}" if merges else f"whole words, {sizes}"
+    for lang, before in report.get("parent_entries", {}).items():
+        yield f"{entries[lang] - before:,} of the {lang} symbols are new to the parent"
 
 
 def _script_notes(report: Mapping[str, Any]) -> Iterator[str]:

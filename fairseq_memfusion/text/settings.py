@@ -28,6 +28,7 @@ class Settings:
     normalize: bool = True
     chinese_script: str | None = None
     by_document: bool = False  # asked for. Documents that a header names are used if they suffice
+    grows: bool = False  # the codes and dictionaries are a parent's, and are added to
 
     @property
     def normalizer(self) -> Normalizer:

@@ -21,6 +21,7 @@ CONTINUED = "@@"
 UNKNOWN = "<unk>"
 _SILENT = re.compile(r"</?s>|<pad>|madeupword\d{4}")  # fairseq's symbols that stand for no text
 _LONGEST_WORD = 1024  # BPE takes quadratic time, and nothing longer is a word
+_LEAST_TO_GROW = 10  # uses of a new piece. With fewer, the parent's own pieces are better known
 _CUTTINGS = 64  # of a word under dropout. With no limit, none could be cached
 
 
@@ -33,6 +34,15 @@ def learn_codes(counts: Mapping[str, int], merges: int) -> list[str]:
     """The lines of a subword-nmt codes file."""
     words = {word: n for word, n in counts.items() if 1 < len(word) <= _LONGEST_WORD}
     return ["#version: 0.2", *map(" ".join, islice(learn_merges(words), merges))]
+
+
+def grow_codes(codes: Sequence[str], counts: Mapping[str, int], merges: int) -> list[str]:
+    """Further merges, of the pieces that `codes` leave. The older format takes none."""
+    if codes[0] != "#version: 0.2":
+        return list(codes)
+    words = {word: n for word, n in counts.items() if 1 < len(word) <= _LONGEST_WORD}
+    found = learn_merges(words, Subwords(codes).merged, _LEAST_TO_GROW)
+    return [*codes, *map(" ".join, islice(found, merges))]
 
 
 def read_codes(path: Path) -> list[str]:
@@ -94,13 +104,13 @@ class Subwords:
         if word in MARKS:
             # Someone else's dictionary has no marks, and usual spacing is better than <unk>.
             return [word] if word in self.vocabulary or not self.vocabulary else []
-        parts = [word] if self.codes is None else self._merged(word, dropout, draw)
+        parts = [word] if self.codes is None else self.merged(word, dropout, draw)
         last = parts[-1]
         if last.endswith(CONTINUED) or last == UNKNOWN or _SILENT.fullmatch(last):
             parts[-1:] = last  # spelled out, it cannot be taken for a symbol
         return [part + CONTINUED for part in parts[:-1]] + parts[-1:]
 
-    def _merged(self, word: str, dropout: float, draw: int) -> list[str]:
+    def merged(self, word: str, dropout: float = 0.0, draw: int = 0) -> list[str]:
         if len(word) > _LONGEST_WORD or "</w>" in word:  # subword-nmt's own end-of-word symbol
             return list(word)
         ranks = _Dropping(self._ranks, dropout, f"{draw} {word}") if dropout else self._ranks
