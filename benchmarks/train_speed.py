@@ -98,6 +98,7 @@ def command(contender: Contender, trial: Trial, run: Path) -> list[str]:
     ).split()
     shared += [*trial.device_flags, *contender.flags, *shape_flags(trial.suite, trial.size)]
     if contender.arch in ARCHITECTURES:
+        shared.append("--no-copy")  # or its batches would have fewer tokens than the peer's
         return [str(ROOT / "train.sh"), trial.data, str(run), "--size", trial.size, *shared]
     if contender.arch == "lstm":
         width = RecurrentConfig.SIZES[trial.size]["decoder_embed_dim"]

@@ -124,7 +124,7 @@ class Race:
         job: Job = {"runner": "fairseq", "model": str(best_checkpoint(self.args.runs[0]))}
         plugin = ["--user-dir", str(USER_DIR)]
         ours = Contender(
-            job | {"flags": [*plugin, "--task", "memfusion_translation", "--no-split"]}
+            job | {"flags": [*plugin, "--task", "memfusion_translation", "--no-split", "--no-copy"]}
         )
         name, stock = f"{command}, fairseq's search", job | {"flags": plugin}
         if self.arch == "transformer_baseline":

@@ -31,6 +31,7 @@ def export(*words):
 def run(sample_data, tmp_path_factory):
     run = tmp_path_factory.mktemp("portable") / "run"
     flags = ["--max-update", "240", "--save-interval-updates", "60", "--no-valid-bleu"]
+    flags += ["--no-copy"]  # as fairseq's generator, which it is compared with, fills no slots
     train_here(sample_data, run, *WIDE, *flags, arch="transformer_baseline")
     return run
 

@@ -4,6 +4,7 @@ import random
 
 import pytest
 
+from fairseq_memfusion.text.marking import Marker
 from fairseq_memfusion.text.normalize import Normalizer
 from fairseq_memfusion.text.pipeline import TextPipeline
 from fairseq_memfusion.text.segments import Lengths, Segmenter
@@ -15,7 +16,7 @@ PARTS += ["😀", "e.g.", "http://a.b/" + "c" * 30, "\u2028", "</s>", "@@", "␛
 
 
 def texts(line, usual, longest, lang="en", sentences=1, counts=True):
-    segmenter = Segmenter(WORDS, lang, Lengths(usual, longest, sentences), counts)
+    segmenter = Segmenter(Marker(WORDS, lang), Lengths(usual, longest, sentences), counts)
     return [segment.text for segment in segmenter(line)]
 
 
@@ -29,7 +30,7 @@ def test_a_line_stays_whole_only_if_training_had_as_many_tokens_and_sentences():
 @pytest.mark.parametrize(("known", "read"), [("é", "é"), ("", "é"), ("e\u0301", "e\u0301")])
 def test_accents_are_read_as_the_model_learnt_them(known, read):
     words = {"en": dict.fromkeys(["e", *known], 1), "zh": {"e": 1}}
-    segmenter = Segmenter(TextPipeline("en", "zh", dictionaries=words), "en", Lengths(9, 9))
+    segmenter = Segmenter(Marker(TextPipeline("en", "zh", dictionaries=words), "en"), Lengths(9, 9))
     assert segmenter("cafe\u0301")[0].text == f"caf{read}"
 
 
@@ -59,19 +60,19 @@ def test_every_segment_fits_and_no_text_is_lost(seed):
     rng = random.Random(seed)
     line, lang = "".join(rng.choices(PARTS, k=rng.randint(1, 120))), rng.choice(["en", "zh"])
     usual = rng.randint(2, 40)
-    segments = Segmenter(CHARACTERS, lang, Lengths(usual, usual + 6))(line)
+    segments = Segmenter(Marker(CHARACTERS, lang), Lengths(usual, usual + 6))(line)
     assert all(0 < len(segment.pieces) < usual + 6 for segment in segments)
     assert "".join("".join(s.text for s in segments).split()) == "".join(line.split())
 
 
 def test_unusual_spaces_and_very_long_chinese():
     line = "A\x85.\xa0ª It trips. A\u3000. It resets."
-    assert len(Segmenter(CHARACTERS, "en", Lengths(5, 50))(line)) > 1
+    assert len(Segmenter(Marker(CHARACTERS, "en"), Lengths(5, 50))(line)) > 1
     assert texts("继电器（好。）动作。" * 2000, 4, 50, "zh")[-1].endswith("动作。")
 
 
 def test_a_word_without_end_and_half_a_character():
-    segments = Segmenter(CHARACTERS, "en", Lengths(50, 60))("a" * 20_000 + "\ud83d")
+    segments = Segmenter(Marker(CHARACTERS, "en"), Lengths(50, 60))("a" * 20_000 + "\ud83d")
     assert 400 <= len(segments) < 450
 
 

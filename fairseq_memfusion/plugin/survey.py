@@ -11,7 +11,8 @@ from fairseq import __version__, options
 
 from fairseq_memfusion.errors import InputError
 from fairseq_memfusion.plugin.compat.updates import update_size
-from fairseq_memfusion.plugin.task import MemfusionTranslationConfig, MemfusionTranslationTask
+from fairseq_memfusion.plugin.task import MemfusionTranslationTask
+from fairseq_memfusion.plugin.task_config import MemfusionTranslationConfig
 
 FAIRSEQ_VERSION: str = __version__
 

@@ -4,9 +4,8 @@ import copy
 import json
 import logging
 import math
-import sys
 from argparse import Namespace
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -17,27 +16,26 @@ from fairseq import utils
 from fairseq.data.data_utils import infer_language_pair, load_indexed_dataset
 from fairseq.logging import metrics
 from fairseq.tasks import register_task
-from fairseq.tasks.translation import TranslationConfig, TranslationTask
-from omegaconf import II
+from fairseq.tasks.translation import TranslationTask
 
 from fairseq_memfusion.annotator import Annotator
 from fairseq_memfusion.errors import InputError
 from fairseq_memfusion.evaluation.scores import Scorer
-from fairseq_memfusion.plugin.batches import Collater, Original
-from fairseq_memfusion.plugin.compat.interactive_input import read_as_translate_does
+from fairseq_memfusion.plugin.batches import Collater
 from fairseq_memfusion.plugin.examples import Examples
-from fairseq_memfusion.plugin.generator import Generator, can_replace, sources_of
+from fairseq_memfusion.plugin.generator import Generator, can_replace
 from fairseq_memfusion.plugin.identity import identity_of, require_identity
+from fairseq_memfusion.plugin.inference import Inference
 from fairseq_memfusion.plugin.interactive import RawLines
-from fairseq_memfusion.plugin.lines import LendingDictionary, translate_lines
+from fairseq_memfusion.plugin.lines import LendingDictionary
+from fairseq_memfusion.plugin.task_config import MemfusionTranslationConfig
 from fairseq_memfusion.runs.data import DataFolder
 from fairseq_memfusion.runs.recipes import SEARCH
-from fairseq_memfusion.search.lines import Line, LineEncoder, SourceEncoder, report
 from fairseq_memfusion.text.glossary import load_glossary
 from fairseq_memfusion.text.lines import read_lines
 from fairseq_memfusion.text.marking import Marker
 from fairseq_memfusion.text.pipeline import TextPipeline
-from fairseq_memfusion.text.segments import Lengths, Segmenter
+from fairseq_memfusion.text.segments import Lengths
 
 logger = logging.getLogger(__name__)
 
@@ -45,37 +43,6 @@ _STATISTIC = "_score_"  # fairseq hides a metric that starts with an underscore
 _COUNT = "count_"
 _FAIRSEQS_LIMIT = 0, 200  # its default --max-len-a and --max-len-b
 _LIKELY_LONGEST = 256
-
-
-@dataclass
-class MemfusionTranslationConfig(TranslationConfig):
-    no_valid_bleu: bool = field(
-        default=False, metadata={"help": "validate on the loss alone, without translating"}
-    )
-    no_split: bool = field(
-        default=False, metadata={"help": "translate a raw line whole, unless it is very long"}
-    )
-    no_copy: bool = field(
-        default=False,
-        metadata={"help": "spell out numbers and identifiers, and teach no slots in training"},
-    )
-    glossary: str = field(default="", metadata={"help": "a file of terms and their translations"})
-    glossary_encoding: str = field(default="", metadata={"help": "if the glossary is not UTF-8"})
-    parent: str = field(
-        default="", metadata={"help": "a run, checkpoint or model folder to take the weights from"}
-    )
-    bpe_dropout: float = field(
-        default=0.0, metadata={"help": "the chance of passing over a merge, drawn in each epoch"}
-    )
-    bert_cache: str = field(
-        default="", metadata={"help": "where to keep BERT's training vectors; default: DATA/cache"}
-    )
-    tokens_per_update: int = field(
-        default=0, metadata={"help": "over all devices; --max-tokens then limits only one step"}
-    )
-    sentences_per_update: int = field(default=0, metadata={"help": "the same, in sentences"})
-    bert_on_cpu: bool = II("common.cpu")
-    example_seed: int = II("common.seed")
 
 
 @dataclass
@@ -107,12 +74,11 @@ class MemfusionTranslationTask(TranslationTask):
         self.pipeline = self.folder.pipeline
         device = "cuda" if torch.cuda.is_available() and not cfg.bert_on_cpu else "cpu"
         self.annotator = Annotator(self.folder, cfg.source_lang, device)
-        self.raw_lines: RawLines | None = None
+        self.inference: Inference | None = None
         self.valid_generator: Any = None
         self.lines_read = 0
         self._taught: list[bool] = []  # for each checkpoint that was loaded
         self._is_trained = False
-        self._encoder: SourceEncoder | None = None
         if cfg.glossary and not self.pipeline:
             raise InputError(f"--glossary needs a text pipeline, and {self.folder.path} has none")
         if self.pipeline:
@@ -213,6 +179,10 @@ class MemfusionTranslationTask(TranslationTask):
         lines = read_lines(folder.raw_path("train", lang)) if folder.has_text("train") else ()
         return Lengths.of(sources.sizes if sources else [_LIKELY_LONGEST], most, lines, lang)
 
+    @property
+    def raw_lines(self) -> RawLines | None:
+        return self.inference.raw_lines if self.inference else None
+
     def get_interactive_tokens_and_lengths(self, lines: list[str], encode_fn: Any) -> Any:
         if self.raw_lines:
             return self.raw_lines.read(lines)
@@ -235,34 +205,8 @@ class MemfusionTranslationTask(TranslationTask):
     def inference_step(
         self, generator: Any, models: Any, sample: dict[str, Any], *args: Any, **kwargs: Any
     ) -> Any:
-        constraints = kwargs.get("constraints")
-        if self.raw_lines and self.raw_lines.batch:
-            numbers, lines, constraints = self.raw_lines.take(constraints)
-        elif lines := self._with_slots(sample):
-            numbers = [int(index) + 1 for index in sample.get("id", range(len(lines)))]
-        else:
-            return self._plainly(generator, models, sample, *args, **kwargs)
-        assert self._encoder
-        beams = translate_lines(lines, self._encoder, self.tgt_dict, generator, models, constraints)
-        for number, beam in sorted(zip(numbers, beams, strict=True), key=lambda pair: pair[0]):
-            if beam[0].get("missing") and not self._is_trained:
-                print(report(number, beam[0]["missing"]), file=sys.stderr)
-        return beams
-
-    def _with_slots(self, sample: dict[str, Any]) -> list[Line]:
-        """A batch's sources as whole lines, unless they can be translated as they are."""
-        encoder = self._encoder
-        if not (encoder and encoder.marker.is_active):
-            return []
-        originals = sample.get("originals") or [
-            Original(encoder.marker.pipeline.decode(self.src_dict.string(s.tokens)), s.annotations)
-            for s in sources_of(sample["net_input"])
-        ]
-        return [encoder.whole(one.text, one.annotations, self._longest_source) for one in originals]
-
-    def _plainly(
-        self, generator: Any, models: Any, sample: dict[str, Any], *args: Any, **kwargs: Any
-    ) -> Any:
+        if self.inference and self.inference.takes_over():
+            return self.inference.translate(generator, models, sample, kwargs.get("constraints"))
         results = super().inference_step(generator, models, sample, *args, **kwargs)
         # A blank line is only an end mark. Its translation is the same, and not an invention.
         for beam, length in zip(results, sample["net_input"]["src_lengths"].tolist(), strict=True):
@@ -291,11 +235,12 @@ class MemfusionTranslationTask(TranslationTask):
             model.network.words_a_step = 0
         if self.pipeline:
             limits = [model.max_positions() for model in models]
-            self._longest_source = utils.resolve_max_positions(self.max_positions(), *limits)[0]
+            most = utils.resolve_max_positions(self.max_positions(), *limits)[0]
             is_free = not (forces_words or getattr(args, "score_reference", False))
-            self._encoder = SourceEncoder(self.marker(self.pipeline, is_free))
-        if self._encoder and not self.datasets:
-            self._expect_raw_lines(self._encoder.marker, not (self.cfg.no_split or forces_words))
+            marker = self.marker(self.pipeline, is_free)
+            self.inference = Inference(self, marker, most, reports=not self._is_trained)
+        if self.inference and not self.datasets:
+            self.inference.expect_raw_lines(splits=not (self.cfg.no_split or forces_words))
             limit = getattr(args, "max_len_a", None), getattr(args, "max_len_b", None)
             if limit == _FAIRSEQS_LIMIT and not forces_words:  # it would cut a long line short
                 args.max_len_a = SEARCH["max_len_a"]
@@ -317,11 +262,6 @@ class MemfusionTranslationTask(TranslationTask):
             glossary = load_glossary(cfg.glossary, langs, cfg.glossary_encoding or None, pipeline)
         knows_slots = self.knows_slots and bool(self._taught or self._is_trained)
         return Marker(pipeline, cfg.source_lang, knows_slots, is_free and not cfg.no_copy, glossary)
-
-    def _expect_raw_lines(self, marker: Marker, splits: bool) -> None:
-        segmenter = Segmenter(marker, self.training_lengths(self._longest_source), splits)
-        self.raw_lines = RawLines(LineEncoder(segmenter, [self.annotator.of_lines]))
-        read_as_translate_does(marker.lang)
 
     def begin_valid_epoch(self, epoch: int, model: Any) -> None:
         if isinstance(self.valid_generator, Generator):

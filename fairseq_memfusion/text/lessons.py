@@ -70,7 +70,7 @@ class Lessons:
         random: Random,
     ) -> None:
         places = [list(spacing.located(*side)) for side in zip(pair, texts, strict=True)]
-        for number, link in enumerate(lexicon.links(*pair)):
+        for number, link in enumerate(lexicon.links(pair[0], pair[1], random)):
             if random.random() >= _AS_TERM:
                 continue
             longer = [

@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from random import Random
 
 import numpy as np
 
@@ -30,8 +31,13 @@ class Lexicon:
         for index in np.flatnonzero((dice >= _BESIDE) & (together >= _LEAST_PAIRS)).tolist():
             self._dice[sources[rows[index]]][targets[columns[index]]] = dice[index]
 
-    def links(self, source: Words, target: Words) -> Iterator[tuple[list[range], list[range]]]:
-        """For each phrase that both have equally often: its places in the one and in the other."""
+    def links(
+        self, source: Words, target: Words, random: Random
+    ) -> Iterator[tuple[list[range], list[range]]]:
+        """For each phrase that both have equally often: its places in the one and in the other.
+
+        Links that are neighbours on both sides may be one term or two, and chance decides.
+        """
         source, target = ([word.lower() for word in side] for side in (source, target))
         places: list[dict[str, list[int]]] = [defaultdict(list), defaultdict(list)]
         for side, words in zip(places, (source, target), strict=True):
@@ -52,11 +58,12 @@ class Lexicon:
                 continue
             # Each side is either new and next to a phrase, or already a part of it.
             fits = (p for p in phrases if all(map(_fits, p, (here, there), is_free)))
-            if phrase := next(fits, None):
+            stands_alone = all(is_free) and dice >= _LINKED
+            if (phrase := next(fits, None)) and not (stands_alone and random.random() < 0.5):
                 for runs, indices in zip(phrase, (here, there), strict=True):
                     for run, index in zip(runs, indices, strict=True):
                         run.append(index)
-            elif all(is_free) and dice >= _LINKED:
+            elif stands_alone:
                 phrases.append(([[index] for index in here], [[index] for index in there]))
             else:
                 continue
