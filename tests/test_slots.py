@@ -159,6 +159,13 @@ def test_slots_are_spaced_as_words_and_the_lost_ones_are_named():
     assert number in SLOTS["number"]
 
 
+def test_a_model_cannot_glue_a_slot_into_another_number():
+    segment = Marker(PIPELINE, "en", True, True)("3.3 or 5 and ESP32")
+    one, other, name = (symbol for symbol, _ in segment.slots)
+    words, _ = segment.fill(["是", "￭", one, "￭", other, "￭", "0", "，", name, "￭", "a"])
+    assert PIPELINE.words.join(words) == "是3.3 5 0，ESP32 a"
+
+
 def test_a_long_sentence_is_never_cut_inside_a_slot():
     url = "https://a.example/" + "b/" * 40
     marker = Marker(PIPELINE, "en", True, True, load_glossary(TERMS, LANGS))

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import sys
 from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path
@@ -145,6 +146,12 @@ class Export(Trained):
     def as_stock(self) -> Callable[[Path], None]:
         """The same, for a stock checkpoint with its dictionaries."""
         require_stock_shape(self.config)
+        if self._knows_slots:
+            print(
+                "warning: this model leaves numbers and identifiers to slots, which stock fairseq "
+                "does not fill, and spells them badly: train with --no-copy for that",
+                file=sys.stderr,
+            )
 
         def write(out: Path) -> None:
             checkpoint = stock_checkpoint(self.network, self.config, self.task)

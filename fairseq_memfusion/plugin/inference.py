@@ -33,7 +33,7 @@ class Inference:
         self, generator: Any, models: Any, sample: dict[str, Any], constraints: Tensor | None
     ) -> list[Beam]:
         if self.raw_lines and self.raw_lines.batch:
-            numbers, lines, constraints = self.raw_lines.take(constraints)
+            numbers, lines = self.raw_lines.take(constraints)
         else:
             lines = self._whole_lines(sample)
             numbers = [int(index) + 1 for index in sample.get("id", range(len(lines)))]

@@ -42,8 +42,8 @@ class RawLines:
         self.batch = batch["id"].tolist() if batch else []
         return batch
 
-    def take(self, constraints: Tensor | None) -> tuple[list[int], list[Line], Tensor | None]:
-        """The batch's line numbers, from 1, its lines, and a row of constraints for each source."""
+    def take(self, constraints: Tensor | None) -> tuple[list[int], list[Line]]:
+        """The batch's line numbers, from 1, and its lines."""
         places, self.batch = self.batch, []
         numbers = [self._read_before + place + 1 for place in places]
         lines = [self._read[place] for place in places]
@@ -54,5 +54,4 @@ class RawLines:
                         f"input line {number} is too long to be translated in one piece, as its "
                         "constraints need: split it into sentences"
                     )
-            constraints = constraints[[i for i, line in enumerate(lines) for _ in line.sources]]
-        return numbers, lines, constraints
+        return numbers, lines

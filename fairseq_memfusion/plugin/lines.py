@@ -49,11 +49,13 @@ def translate_lines(
     models: Any,
     constraints: Tensor | None = None,
 ) -> list[Beam]:
-    """A hypothesis lists what it lacks under "missing". `constraints` has a row for each source."""
+    """A hypothesis lists what it lacks under "missing". `constraints` has a row for each line."""
     sources = [source for line in lines for source in line.sources]
     if isinstance(generator, Generator):
         beams = generator.search(sources)
     else:
+        if constraints is not None:
+            constraints = constraints[[i for i, line in enumerate(lines) for _ in line.sources]]
         device = next(models[0].parameters()).device
         beams = _by_length(partial(generator.generate, models), sources, constraints, device)
     for segment, beam in zip((s for line in lines for s in line.segments), beams, strict=True):

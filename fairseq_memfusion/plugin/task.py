@@ -236,7 +236,7 @@ class MemfusionTranslationTask(TranslationTask):
         if self.pipeline:
             limits = [model.max_positions() for model in models]
             most = utils.resolve_max_positions(self.max_positions(), *limits)[0]
-            is_free = not (forces_words or getattr(args, "score_reference", False))
+            is_free = not any(getattr(args, name, 0) for name in ("prefix_size", "score_reference"))
             marker = self.marker(self.pipeline, is_free)
             self.inference = Inference(self, marker, most, reports=not self._is_trained)
         if self.inference and not self.datasets:
@@ -251,12 +251,10 @@ class MemfusionTranslationTask(TranslationTask):
         return Generator(generator, getattr(args, "nbest", None))
 
     def marker(self, pipeline: TextPipeline, is_free: bool = True) -> Marker:
-        """A search that is given words of the target is not free, and takes no slots."""
+        """A search that follows the reference's pieces is not free, and takes no slots."""
         cfg, glossary = self.cfg, None
         if cfg.glossary and not is_free:
-            raise InputError(
-                "--glossary does not go with --constraints, --prefix-size or --score-reference"
-            )
+            raise InputError("--glossary does not go with --prefix-size or --score-reference")
         if cfg.glossary:
             langs = cfg.source_lang, cfg.target_lang
             glossary = load_glossary(cfg.glossary, langs, cfg.glossary_encoding or None, pipeline)

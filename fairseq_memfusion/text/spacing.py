@@ -28,6 +28,7 @@ _KINDS = regex.compile(
     r"|(?P<opening>[\p{Ps}¿¡$£€#<](?!\)))"
     r"|(?P<closing>[\p{Pe},;:!?%…>°®™،؛؟।]|\.(?!\w)|\(\))"
 )
+_RUNNING_ON = regex.compile(rf"[\w--[{UNSPACED}]]\n(?:[\w--[{UNSPACED}]].?|[-.][0-9])", regex.V1)
 _CLOSES = {'"': '"', "'": "'", "`": "`", "“": "”", "‘": "’", "„": "“", "«": "»"}
 
 
@@ -109,15 +110,23 @@ def join(words: Iterable[str], tokenized: bool) -> str:
     """Undo `mark`. Any other sequence gives one line of text too."""
     rule = _Rule(tokenized)
     parts = []
-    spaces = None
+    spaces, last = None, ""
     for word in words:
         if word in MARKS and not isinstance(word, Verbatim):
             spaces = (spaces or 0) + (word == SPACE)
         elif token := word if isinstance(word, Verbatim) else _unescape(word):
             usual = rule.spaces_before(word.outline() if isinstance(word, Verbatim) else token)
+            if spaces == 0 and _would_merge(last, token):
+                spaces = 1
             parts.append(" " * (usual if spaces is None else spaces) + token)
-            spaces = None
+            spaces, last = None, token
     return "".join(parts) + " " * (spaces or 0)
+
+
+def _would_merge(left: str, right: str) -> bool:
+    """A model cannot see that to glue two slots would make 3.3 and 5 into 3.35."""
+    is_slot = isinstance(left, Verbatim) or isinstance(right, Verbatim)
+    return is_slot and bool(_RUNNING_ON.fullmatch(f"{left[-1:]}\n{right[:2]}"))
 
 
 def _unescape(word: str) -> str:
