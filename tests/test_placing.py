@@ -9,7 +9,7 @@ import torch
 from toys import EOS, build, sentences, toy_task
 
 from fairseq_memfusion.search.batches import search
-from fairseq_memfusion.search.beam import Settings, Source, beam_search
+from fairseq_memfusion.search.beam import Settings, Source
 from fairseq_memfusion.search.carried import carried
 from fairseq_memfusion.search.steps import Steps, TorchEngine
 
@@ -54,11 +54,10 @@ def test_every_slot_is_placed_as_often_as_it_came(model, engine, sources, option
         assert best.score == pytest.approx(totals[-1] / len(totals), abs=1e-4)
 
 
-def test_a_slot_with_no_room_is_counted_and_not_appended(engine):
+def test_a_slot_with_no_room_is_counted(engine):
     source = Source(np.array([5, EOS]), {}, (20, 21, 22, 23), ALL)
-    ((best,),) = beam_search(engine, [source], Settings(max_len_a=0, max_len_b=2))
-    assert len(best.tokens) <= 3
-    assert best.missing == 4 - sum(token in ALL for token in best.tokens)
+    ((best,),) = search(engine, [source], Settings(max_len_a=0, max_len_b=2))
+    assert best.missing == 4 - sum(token in ALL for token in best.tokens) >= 2
 
 
 def test_tags_and_heads_follow_their_tokens_into_a_rewriting():

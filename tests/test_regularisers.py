@@ -77,3 +77,15 @@ def test_each_epoch_has_other_examples_and_the_same_epoch_the_same(sample_data, 
         plain = task.dataset("train").src
         for index, pieces in first.items():
             assert pieces.replace("@@ ", "") == task.src_dict.string(plain[index], "@@ ")
+
+
+def test_an_unknown_word_stays_one_token_when_a_pair_is_rewritten(sample_data):
+    task = task_for(sample_data, None, None)
+    task.load_dataset("train", epoch=1)
+    dataset, unknown = task.dataset("train"), task.src_dict.unk()
+    samples = [dataset[index] for index in range(100)]
+    for sample in samples:
+        sample["target"] = F.pad(sample["target"], (1, 0), value=unknown)
+    targets = dataset.collater(samples)["target"]
+    assert (targets == unknown).sum(1).tolist() == [1] * 100
+    assert "␛number" in task.tgt_dict.string(targets)

@@ -32,13 +32,19 @@ PIPELINE = TextPipeline(
 LITERALS = [
     *("3.3 V", "±0.5%", "1,250.50 kg", "-40 °C", "3.0-3.6 V", "10 kΩ", "2.4GHz", "5 m/s", "12:30"),
     *("ESP32-S3-WROOM-1", "esp_wifi_start()", "motor.init(a, 2)", "0x1F", "v1.2.3", "802.11n"),
-    *("FreeRTOS", "ESP-IDF", "main.c", "std::vector", "C++", "--port", "esp-iot-solution"),
+    *("FreeRTOS", "ESP-IDF", "main.c", "std::vector", "C++", "--port", "README.MD"),
     *("/dev/ttyUSB0", "components/esp_wifi/main.c", "https://a.example/b?c=1#d", "me@a.example"),
     *("{count}", "{0}", "{{ name }}", "${HOME}", "%s", "%1$s", "%(name)s", "%.2f", "<b>", "`a b`"),
 ]
 TERMS = {
     **{"motor": "电机", "stepper motor": "步进电机", "open-loop": "开环", "battery": "电池"},
-    **{"bus": "总线", "CAN": "控制器局域网", "LED": "发光管", "I2C bus": "I2C 总线"},
+    **{
+        "bus": "总线",
+        "CAN": "控制器局域网",
+        "LED": "发光管",
+        "5 V supply": "五伏电源",
+        "I2C bus": "I2C 总线",
+    },
 }
 
 
@@ -65,7 +71,10 @@ def test_each_literal_is_found_whole_wherever_it_stands(frame):
         ("DO NOT DISCONNECT", []),
         ("It is ☃ in Kraków", ["☃", "Kraków"]),
         ("3.6 million, 2 billion and 12 thousand", ["360万", "20亿", "1.2万"]),
-        ("from 3 to 5 million", []),
+        ("from 3 to 5 million, .5 million, 1/2 million", []),
+        ("a note-note-note in esp-iot-solution", ["esp-iot-solution"]),
+        ("a 3-to-8 decoder of the mid-1990s, at 1 000 V", ["3", "8", "1 000 V"]),
+        ("5 MİLLİON", ["5", "MİLLİON"]),
     ],
 )
 def test_prose_is_translated_and_the_rest_copied(text, expected):
@@ -81,7 +90,8 @@ def test_prose_is_translated_and_the_rest_copied(text, expected):
             "3亿5000万，1万5，2万亿，3千万，5千人",
             ["350 million", "15,000", "2 trillion", "30 million", "5,000"],
         ),
-        ("3到5万，20多万", []),
+        ("3到5万，20多万，3千多万，一亿2000万，3万五千，3、5万", []),
+        ("100万用户，2019百度，100万2020年", ["1 million", "2019", "1 million", "2020"]),
         ("2023年3月5日", ["2023", "5"]),
         ("5千克，2 万用表", ["5", "2"]),
     ],
@@ -98,6 +108,7 @@ def test_chinese_number_words_are_worked_out_or_left_to_the_model(text, expected
         ("open loop, open-loop, motor-driven", ["开环", "开环", "电机"]),
         ("It can lead; it led. CAN buses drive LEDs", ["控制器局域网", "总线", "发光管"]),
         ("the I2C bus", ["I2C 总线"]),
+        ("a 3.5 V supply, a 5 V supply, the stepper-motor-bus", ["五伏电源", "步进电机", "总线"]),
     ],
 )
 def test_a_glossary_matches_the_longest_whole_term(text, expected):
@@ -164,6 +175,21 @@ def test_a_model_cannot_glue_a_slot_into_another_number():
     one, other, name = (symbol for symbol, _ in segment.slots)
     words, _ = segment.fill(["是", "￭", one, "￭", other, "￭", "0", "，", name, "￭", "a"])
     assert PIPELINE.words.join(words) == "是3.3 5 0，ESP32 a"
+
+
+def test_a_crowded_line_gives_no_two_texts_one_symbol():
+    marker = Marker(PIPELINE, "en", True, True)
+    listed = ", ".join(map(str, range(30)))
+    assert copied(f"Use 5 V if it is {listed} or 77") == ["5 V", listed, "77"]
+    slots = marker(" or ".join(map(str, range(19))) + " or a_b").slots
+    assert len({symbol for symbol, _ in slots}) == len(slots) == 20
+
+
+def test_no_sentence_ends_inside_a_slot():
+    marker = Marker(PIPELINE, "en", True, True, load_glossary({"max. current": "最大电流"}, LANGS))
+    first = "Call System.Console.WriteLine() at https://a.example/s?Q=1 for the Max. Current."
+    segments = Segmenter(marker, Lengths(999, 999))(f"{first} Then stop.")
+    assert [segment.text for segment in segments] == [first, "Then stop."]
 
 
 def test_a_long_sentence_is_never_cut_inside_a_slot():

@@ -184,3 +184,15 @@ def test_alignments_are_between_the_pieces_that_users_see(tuned):
     assert pipeline.decode(" ".join(found.source_pieces)) == "Check the solenoid number 4711."
     assert found.attention[0].shape == (len(found.target_pieces) + 1, len(found.source_pieces) + 1)
     assert found.attention[0].sum(1) == pytest.approx(1, abs=1e-4)
+
+
+def test_a_constraint_that_is_also_a_slot_comes_once(tuned, grown):
+    flags = "--path", tuned / "checkpoint_best.pt", "--constraints"
+    text = "Check the solenoid number 12.\t12\nCheck the solenoid number 4711.\t检查\n"
+    first, second = translations(call("fairseq-interactive", grown, *OURS, *flags, stdin=text))
+    assert first.count("12") == 1 and second == "检查 4711 号螺线管。"
+
+
+def test_a_taught_run_does_not_go_on_untaught(tuned, grown):
+    with pytest.raises(InputError, match="--no-copy is for a new run"):
+        Plan(Request(grown, tuned, flags=("--no-copy",)))

@@ -32,6 +32,8 @@ def require_inheritable(child: Any, parent: Any) -> None:
     """Both are configs."""
     if type(child) is not type(parent):
         raise InputError("a Transformer and a recurrent model have no weights in common")
+    if bool(child.needs().bert) != bool(parent.needs().bert):
+        raise InputError("one of the two has --source-bert, and the other has not")
     for name, value in inherited_settings(parent).items():
         if (ours := getattr(child, name)) != value:
             raise InputError(f"it has {flag(name)} {value}, and this model would have {ours}")

@@ -14,6 +14,7 @@ from fairseq_memfusion.text.slots import Span
 from fairseq_memfusion.text.subwords import join_pieces
 
 _LEXICON_PAIRS = 30_000
+_UNKNOWN = "\uffff"  # no character, and so cut into <unk> again, where "<unk>" would be spelled
 _NO_LITERALS: tuple[list[Span], list[Span]] = [], []
 
 
@@ -74,4 +75,4 @@ class Examples:
 
     def _words(self, tokens: torch.Tensor, side: int) -> Words:
         symbols = self._dictionaries[side].symbols
-        return list(join_pieces(map(symbols.__getitem__, tokens.tolist())))
+        return list(join_pieces(_UNKNOWN if i == UNK else symbols[i] for i in tokens.tolist()))

@@ -1,8 +1,10 @@
 """What the task does with a batch to translate, where its sources are more than their tokens."""
 
 import sys
+from dataclasses import replace
 from typing import Any
 
+from fairseq.token_generation_constraints import unpack_constraints
 from torch import Tensor
 
 from fairseq_memfusion.plugin.batches import Original
@@ -37,12 +39,25 @@ class Inference:
         else:
             lines = self._whole_lines(sample)
             numbers = [int(index) + 1 for index in sample.get("id", range(len(lines)))]
+        if constraints is not None:
+            lines = [self._beside(*pair) for pair in zip(lines, constraints, strict=True)]
         dictionary = self._task.tgt_dict
         beams = translate_lines(lines, self._encoder, dictionary, generator, models, constraints)
         for number, beam in sorted(zip(numbers, beams, strict=True), key=lambda pair: pair[0]):
             if self._reports and beam[0].get("missing"):
                 print(report(number, beam[0]["missing"]), file=sys.stderr)
         return beams
+
+    def _beside(self, line: Line, constraints: Tensor) -> Line:
+        """With no slot for what a constraint already gives."""
+        decode, spell = self._marker.pipeline.decode, self._task.tgt_dict.string
+        forced = "\n".join(decode(spell(phrase)) for phrase in unpack_constraints(constraints))
+        if not any(span.text in forced for part in line.segments for _, span in part.slots):
+            return line
+        marker, (segment, *_) = replace(self._marker, forced=forced), line.segments
+        found = self._task.annotator.of_lines([segment.text])
+        annotations = {key: rows[0] for key, rows in found.items()}
+        return SourceEncoder(marker).whole(segment.text, annotations, self._most_tokens)
 
     def _whole_lines(self, sample: dict[str, Any]) -> list[Line]:
         decode, spell = self._marker.pipeline.decode, self._task.src_dict.string

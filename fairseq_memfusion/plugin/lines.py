@@ -75,8 +75,8 @@ def _fill(
     dictionary: LendingDictionary,
 ) -> None:
     pieces = [dictionary[token] for token in hypothesis["tokens"][:-1].tolist()]
-    shown = encoder.shown(segment, pieces)
-    hypothesis["missing"] = segment.fill(pieces)[1]
+    filled, hypothesis["missing"] = segment.fill(pieces)
+    shown = encoder.shown(segment, pieces, filled)
     hypothesis["tokens"] = torch.tensor([*map(dictionary.lend, shown.pieces), EOS])
     scores = hypothesis["positional_scores"].float().cpu().numpy()
     hypothesis["positional_scores"] = torch.from_numpy(shown.scores(scores)).float()

@@ -13,6 +13,7 @@ from fairseq_memfusion.layers.layout import Hypotheses
 from fairseq_memfusion.models.network import Annotations, Encoded, Network, State, with_gradients_of
 from fairseq_memfusion.search.beam import TIDY_AFTER
 from fairseq_memfusion.search.steps import among_all_words
+from fairseq_memfusion.text.slots import TERM_END
 
 CHECKPOINT_FORMAT = 1
 # fairseq copies this attribute of a parameter to its float32 twin under --fp16.
@@ -135,6 +136,8 @@ def count_documents(task: Any) -> Tensor:
     sources = task.dataset(task.cfg.train_subset).src
     for index in range(len(sources)):
         counts[sources[index].long()] += 1  # a repeated token is assigned once
+    if TERM_END in task.source_dictionary:  # it is in no plain sentence, but is no key word
+        counts[task.source_dictionary.index(TERM_END)] = len(sources)
     return counts
 
 

@@ -13,7 +13,7 @@ from fairseq_memfusion.plugin.model import NetworkModel
 from fairseq_memfusion.plugin.trained import DataIsGone, Trained
 from fairseq_memfusion.runs.flags import Flags
 from fairseq_memfusion.runs.trained import checkpoint_of
-from fairseq_memfusion.search.folder import MODEL_FILE, ModelFolder
+from fairseq_memfusion.search.folder import BERT_FOLDER, MODEL_FILE, ModelFolder
 from fairseq_memfusion.search.networks import load_networks
 from fairseq_memfusion.text.dictionary import SPECIALS
 
@@ -27,6 +27,8 @@ class Parent:
             record, (steps, annotators) = folder.record, load_networks([folder], "cpu")
             self._network, self.arch = steps.networks[0], record.arch
             self._config = configure(record.arch, **record.settings)
+            if self._config.needs().bert:
+                self._config.source_bert = str(path.resolve() / BERT_FOLDER)
             self._langs = record.source_lang, record.target_lang
             self._symbols = [[*SPECIALS, *folder.pipeline.dictionaries[c]] for c in self._langs]
         else:
@@ -48,7 +50,8 @@ class Parent:
             return {}
         usual = vars(configure(arch, size))
         own = ARCHITECTURES[arch].settings if arch != self.arch else {}
-        return {
+        bert = self._config.needs().bert
+        return ({"--source-bert": bert} if bert else {}) | {
             flag(name if value is not False else f"no_{name}"): True if value is False else value
             for name, value in inherited_settings(self._config).items()
             if name not in own

@@ -4,6 +4,7 @@ import argparse
 import dataclasses
 from typing import Any
 
+from fairseq_memfusion.errors import InputError
 from fairseq_memfusion.models.config import FREE_TO_CHANGE
 from fairseq_memfusion.models.families import config_class
 from fairseq_memfusion.plugin.compat.patience import validations_without_gain
@@ -27,6 +28,8 @@ class Resumption:
     def require_fit(self, args: argparse.Namespace, task: Any) -> None:
         task.load_state_dict(self._identity)
         cfg = self._cfg
+        if "slots" in self._identity and getattr(args, "no_copy", False):
+            raise InputError(f"{self._request.run} is taught to copy: --no-copy is for a new run")
         fixed: dict[str, Any] = {
             option.name: cfg["model"].get(option.name)
             for option in dataclasses.fields(config_class(args.arch))

@@ -44,6 +44,7 @@ def task_for(data: Path, source_lang: str | None, target_lang: str | None) -> An
         dataset_impl=None,
         required_seq_len_multiple=1,
         bert_on_cpu=True,
+        run_folder="",
         example_seed=1,
     )
     return MemfusionTranslationTask.setup_task(config)

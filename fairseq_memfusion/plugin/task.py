@@ -31,6 +31,7 @@ from fairseq_memfusion.plugin.lines import LendingDictionary
 from fairseq_memfusion.plugin.task_config import MemfusionTranslationConfig
 from fairseq_memfusion.runs.data import DataFolder
 from fairseq_memfusion.runs.recipes import SEARCH
+from fairseq_memfusion.runs.request import LAST_CHECKPOINT
 from fairseq_memfusion.text.glossary import load_glossary
 from fairseq_memfusion.text.lines import read_lines
 from fairseq_memfusion.text.marking import Marker
@@ -99,7 +100,8 @@ class MemfusionTranslationTask(TranslationTask):
 
     def build_model(self, cfg: Any, from_checkpoint: bool = False) -> Any:
         model = super().build_model(cfg, from_checkpoint)
-        if self.cfg.parent and not from_checkpoint:
+        wants_parent = self.cfg.parent and not from_checkpoint
+        if wants_parent and not Path(self.cfg.run_folder, LAST_CHECKPOINT).exists():
             from fairseq_memfusion.plugin.parent import Parent  # which makes a task of its own
 
             Parent(Path(self.cfg.parent), self.folder.path).start(model, cfg, self)

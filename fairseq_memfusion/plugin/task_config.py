@@ -34,4 +34,5 @@ class MemfusionTranslationConfig(TranslationConfig):
     )
     sentences_per_update: int = field(default=0, metadata={"help": "the same, in sentences"})
     bert_on_cpu: bool = II("common.cpu")
+    run_folder: str = II("checkpoint.save_dir")
     example_seed: int = II("common.seed")

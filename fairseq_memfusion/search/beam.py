@@ -23,6 +23,7 @@ from fairseq_memfusion.text.dictionary import EOS, PAD, SPECIALS, UNK
 UNSCORED = -100.0
 TIDY_AFTER = 40  # hypotheses of a sentence, over all steps, between two calls of `keep`
 _IDLE_SHARE = 0.1  # finished sentences ride along until they are this much of a batch
+_FEWEST_WITH_SLOTS = 8  # words scored, since some of the best may be slots that are used up
 _BY_SENTENCE = "sentences", "limits", "tokens", "rows_before", "costs", "alive", "ceilings"
 
 
@@ -59,7 +60,7 @@ class Hypothesis:
     score: float  # the log-probability, over the length to the power of the penalty
     totals: list[float]  # the log-probability up to each token
     attention: np.ndarray | None = None  # [tokens, source tokens]
-    missing: int = 0  # of the source's slots
+    missing: int = 0  # of the source's slots, and one more if they left it no word to go on with
 
 
 # [sentences, hypotheses, ...]: the log-probabilities of the best next words, those words, and the
@@ -127,6 +128,7 @@ class _Search:
         if any(source.slots for source in sources):
             self.debts = Debts([(s.slots, s.unused) for s in sources], settings.slot_price)
             self.costs += settings.slot_price * self.debts.counts()
+            self.best = min(max(self.best, _FEWEST_WITH_SLOTS), engine.columns)
 
     def run(self) -> None:
         settings, first_limit, untidy = self.settings, int(self.limits.min()), 0
@@ -187,8 +189,9 @@ class _Search:
                 missing = self.owed.item(ended) if self.debts else 0
                 cost -= self.settings.slot_fine * missing
                 is_scored = round(before.item(ended) - cost) != UNSCORED
+                missing += is_stuck and step < self.limits[row] and self.debts is not None
                 if is_stuck or (is_scored and step >= self.settings.min_len):
-                    found.append(_End(-cost / divisor, cost, step, ended, missing))
+                    found.append(_End(-cost / divisor, cost, step, ended, int(missing)))
             if len(found) == beam:
                 self.ceilings[row] = -math.inf
             elif margin is not None and len(whole := [e for e in found if not e.missing]) >= nbest:

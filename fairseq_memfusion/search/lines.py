@@ -37,7 +37,7 @@ class SourceEncoder:
     def __call__(self, segment: Segment, annotations: Mapping[str, Any]) -> Source:
         """`annotations` are of the plain pieces."""
         tokens = self.tokens(segment.marked)
-        if not segment.slots:
+        if segment.marked is segment.pieces:
             return Source(tokens, annotations)
         if annotations:
             annotations = carried(annotations, self.tokens(segment.pieces), tokens)
@@ -53,12 +53,12 @@ class SourceEncoder:
         segment = self.segment(line, most_tokens)
         return Line([self(segment, annotations)], [segment]) if segment.pieces else Line([], [])
 
-    def shown(self, segment: Segment, pieces: list[str]) -> Shown:
-        """A hypothesis as pieces of its filled text, for where users see pieces."""
+    def shown(self, segment: Segment, pieces: list[str], filled: list[str]) -> Shown:
+        """A hypothesis as pieces of its filled words, for where users see pieces."""
         pipeline, lang = self.marker.pipeline, self.marker.target_lang
         if not segment.slots:
             return Shown(segment, pieces, pieces)
-        words = pipeline.words.cut(pipeline.words.join(segment.fill(pieces)[0]), lang)
+        words = pipeline.words.cut(pipeline.words.join(filled), lang)
         return Shown(segment, pieces, pipeline.subwords[lang].cut(words))
 
     def tokens(self, pieces: list[str]) -> np.ndarray:

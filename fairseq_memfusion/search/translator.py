@@ -178,7 +178,7 @@ class Translator:
             words += filled
             missing += left_out
             if part.attention is not None:
-                shown = self._encode.source.shown(segment, pieces)
+                shown = self._encode.source.shown(segment, pieces, filled)
                 attention.append(weights := shown.attention(part.attention))
                 alignment += (len(source) + weights[:-1, :-1].argmax(1)).tolist()
                 source += segment.pieces

@@ -74,13 +74,12 @@ class Glossary:
         return None
 
     def find(self, text: str) -> list[Span]:
-        """The longest terms, in order. A part of an identifier or of a URL is none."""
+        """The longest terms, in order. None begins or ends inside a word, a number or a URL."""
         if not (spans := list(self._matches(text))):
             return []
-        if self._words:
-            inside = self._words.inside_words(text)
-            spans = [span for span in spans if inside.isdisjoint(span[:2])]
-        return [span for span in without_overlaps(spans + find_literals(text)) if span.kind == TERM]
+        inside = self._words.inside_words(text) if self._words else set()
+        inside.update(n for span in find_literals(text) for n in range(span.start + 1, span.end))
+        return without_overlaps(span for span in spans if inside.isdisjoint(span[:2]))
 
     def translations(self, line: str) -> list[str]:
         """One for each match in a line as it was typed."""

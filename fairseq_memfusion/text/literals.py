@@ -6,6 +6,7 @@ import regex
 
 from fairseq_memfusion.text.slots import NAME, NUMBER, Span, without_overlaps
 
+# Groups repeat only so often, since the library takes quadratic time to go back over a long chain.
 _ALNUM = r"[\p{Latin}\p{Greek}\p{Cyrillic}0-9_]"
 _START, _END = rf"(?<!{_ALNUM})", rf"(?!{_ALNUM})"
 
@@ -22,11 +23,11 @@ _PLACEHOLDER = "|".join(
         r"(?<![0-9])%[1-9](?![0-9])",  # Qt
         r"\|[A-Za-z][A-Za-z0-9_-]{0,60}\||&(?:[a-z]{2,8}|#x?[0-9A-Fa-f]+);",  # |name|, &amp;
         r"""</?[A-Za-z0-9][A-Za-z0-9_./:-]{0,60}(?: [a-z:-]+="[^"<>]{0,200}")* ?/?>""",  # <b>
-        r"``[ -_a-~]{1,80}``|`[ -_a-~]{1,80}`",
+        r"``[ -_a-~]{1,80}``|`(?:(?!' )[ -_a-~]){1,80}`",
     ]
 )
 
-_DIGITS = r"[0-9]+(?:[.,:][0-9]+)*"
+_DIGITS = r"(?:[0-9]{1,3}(?: [0-9]{3}){1,4}(?![0-9])|[0-9]+)(?:[.,:][0-9]+){0,15}"
 _VALUE = rf"{_DIGITS}(?:[eE][-+]?[0-9]+|\^-?[0-9]+)?"
 _BASE_UNIT = "V(?:A|AC|DC|pp|rms)?|Ah?|Wh?|Hz|[ΩΩ]|[oO]hms?|F|H|s|m[²³]?|g|i?B|b|bps|sps|Pa|J|N·?m?"
 _UNIT = (
@@ -36,14 +37,14 @@ _UNIT = (
 _MEASURE = rf"(?: ?[%‰]| ?{_UNIT}{_END}(?![-'’.][A-Za-z]))"
 _QUANTITY = (
     rf"(?:± ?|\+/- ?|(?<![^\s(\[（：:=\p{{Han}}])[-+−]|(?<![^\s(])\.)?{_START}{_VALUE}"
-    rf"(?:{_MEASURE}?[-–~～/×x*][-+]?{_VALUE})*"
+    rf"(?:{_MEASURE}?[-–~～/×x*][-+]?{_VALUE}){{0,15}}"
     rf"(?:{_MEASURE}|{_END}(?![-.]{_ALNUM}*[A-Z0-9_]|\.[a-z])|(?=[a-z]{{3,}}{_END}))"
 )
 
-_JOINED = rf"{_ALNUM}+(?:(?:[-.]|::|->){_ALNUM}+)*"
+_JOINED = rf"{_ALNUM}+(?:(?:[-.]|::|->){_ALNUM}+){{0,30}}"
 _WORD = rf"(?:(?<![^\s(\"'“（：\p{{Han}}])(?:--?|\*?\.))?{_START}{_JOINED}(?:\+\+|\(\))?"
 _PATH = rf"(?:(?<![^\s(\"'“（：\p{{Han}}])(?:[~.]{{0,2}}/|[A-Z]:\\)|{_START}{_JOINED}[/\\])"
-_PATH += rf"\.?{_JOINED}(?:[/\\]\.?{_JOINED})*/?"
+_PATH += rf"\.?{_JOINED}(?:[/\\]\.?{_JOINED}){{0,30}}/?"
 _CANDIDATE = regex.compile(
     rf"(?P<whole>{_START}(?:{_URL})|{_PLACEHOLDER})|(?P<quantity>{_QUANTITY})"
     rf"|(?P<path>{_PATH})|{_WORD}",
@@ -56,42 +57,60 @@ _CHUNK = regex.compile(
 )
 
 _IS_PATH = regex.compile(r"^[~./]|\\|_|\.[a-z]|/$")
-_LINKING_WORDS = "a|an|and|as|at|by|for|in|it|non|not|of|off|on|one|or|out|over|per|the|to|up"
 _ARGUMENTS = regex.compile(r"\((?:[\w.&*\"'=-]{1,40}+(?:, ?)?){1,8}\)", regex.ASCII)
 _IS_IDENTIFIER = regex.compile(
     r"[0-9_]|[a-z][A-Z]|[A-Z]{2}[a-z]{2}|\w{2}\.[a-z]|\w\.[a-z]{2}|::|->|\(\)|\+\+"
-    r"|^--|^-[A-Za-z]$|^\*?\.[a-z]|[A-Z]{2}-[A-Z]"
-    rf"|^(?!.*\b(?:{_LINKING_WORDS})\b)[a-z]+(?:-[a-z]+){{2,}}$"  # esp-iot-solution, not up-to-date
+    r"|^--|^-[A-Za-z]$|^\*?\.[a-z]|[A-Z]{2}[-.][A-Z]"
 )
-_IS_PROSE = regex.compile(r"[0-9]+(?:st|nd|rd|th)(?:-[a-z]+)*|_+")
+_IS_PROSE = regex.compile(r"(?:[a-z]+-)?(?:[0-9]+(?:st|nd|rd|th)|[12][0-9]{2}0s)(?:-[a-z]+)*|_+")
+_IN_PROSE = regex.compile(r"(?:to|in|by|of|mid)-(?P<core>[0-9]+)(?:-[a-z]+)*")  # 3-to-8
 # What is left of non-ESP32-based when its ordinary words are taken off.
-_CORE = regex.compile(r"(?:[a-z]{2,}-)*(?P<core>.*?[A-Z].*?)(?:-[a-z]{3,})*")
-_ABBREVIATION = regex.compile(r"(?P<core>[A-Z]{2,})s?")
+_CORE = regex.compile(r"(?:[a-z]{2,}-){0,3}(?P<core>.*?[A-Z].*?)(?:-[a-z]{3,}){0,3}")
+_LINKING = "a|an|and|as|at|by|for|in|it|non|not|of|off|on|one|or|out|over|per|the|to|up"
+_DOUBTFUL = regex.compile(
+    rf"(?P<core>[A-Z]{{2,}})s?|(?!.*\b(?:{_LINKING})\b)(?P<core>[a-z]+(?:-[a-z]+){{2,}})"
+)
+_LONGEST_PHRASE = 100  # characters. A longer word is not looked into
 
 
-def find_literals(text: str, abbreviations: bool = False) -> list[Span]:
-    """In order. Words in capitals may be NOTE as well as JTAG, so they come only if asked for."""
-    if not _CHUNK.search(text):
-        return []
-    return without_overlaps(_spans(_CANDIDATE.finditer(text), abbreviations))
+def find_literals(text: str) -> list[Span]:
+    """In order."""
+    return literals_and_doubts(text)[0]
 
 
-def _spans(matches: Iterator[regex.Match[str]], abbreviations: bool) -> Iterator[Span]:
+def literals_and_doubts(text: str) -> tuple[list[Span], list[Span]]:
+    """The second may be names or words: JTAG or NOTE, esp-iot-solution or real-time-clock."""
+    spans = list(_spans(_CANDIDATE.finditer(text))) if _CHUNK.search(text) else []
+    sure = without_overlaps(span for span, is_sure in spans if is_sure)
+    return sure, [span for span, is_sure in spans if not is_sure]
+
+
+def _spans(matches: Iterator[regex.Match[str]]) -> Iterator[tuple[Span, bool]]:
     for match in matches:
-        found, group = match[0], match.lastgroup
-        if group == "quantity":
-            yield Span(match.start(), match.end(), NUMBER, found)
-        elif group == "path" and not _IS_PATH.search(found):  # and/or, ESP32/ESP8266
-            yield from _spans(_IN_PATH.finditer(match.string, *match.span()), abbreviations)
+        found, group, text = match[0], match.lastgroup, match.string
+        if group == "path" and not _IS_PATH.search(found):  # and/or, ESP32/ESP8266
+            yield from _spans(_IN_PATH.finditer(text, *match.span()))
         elif group:
-            yield Span(match.start(), match.end(), NAME, found)
-        elif not (found.isalpha() and found[1:].islower()) and not _IS_PROSE.fullmatch(found):
-            start, end = core.span("core") if (core := _CORE.fullmatch(found)) else (0, len(found))
-            if abbreviations and (letters := _ABBREVIATION.fullmatch(found, start, end)):
-                end = letters.end("core")
-            elif not _IS_IDENTIFIER.search(found[start:end]):
-                continue
-            start, end = match.start() + start, match.start() + end
-            if not found.isupper() and (call := _ARGUMENTS.match(match.string, end)):
-                end = call.end()
-            yield Span(start, end, NAME, match.string[start:end])
+            yield (
+                Span(match.start(), match.end(), NUMBER if group == "quantity" else NAME, found),
+                True,
+            )
+        elif not (found.isalpha() and found[1:].islower()):
+            yield from _in_word(text, *match.span())
+
+
+def _in_word(text: str, start: int, end: int) -> Iterator[tuple[Span, bool]]:
+    if end - start <= _LONGEST_PHRASE:
+        if _IS_PROSE.fullmatch(text, start, end):
+            return
+        if core := _IN_PROSE.fullmatch(text, start, end):
+            yield Span(core.start("core"), core.end("core"), NUMBER, core["core"]), True
+            return
+        if core := _CORE.fullmatch(text, start, end):
+            start, end = core.span("core")
+    if core := _DOUBTFUL.fullmatch(text, start, end):
+        yield Span(start, core.end("core"), NAME, core["core"]), False
+    elif _IS_IDENTIFIER.search(word := text[start:end]):
+        if not word.isupper() and (call := _ARGUMENTS.match(text, end)):
+            end = call.end()
+        yield Span(start, end, NAME, text[start:end]), True

@@ -1,7 +1,7 @@
 """Put slots into a text that is to be translated, and fill those of its translation."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import groupby
 from typing import NamedTuple
@@ -10,7 +10,7 @@ import regex
 
 from fairseq_memfusion.text import spacing
 from fairseq_memfusion.text.glossary import Glossary
-from fairseq_memfusion.text.literals import find_literals
+from fairseq_memfusion.text.literals import literals_and_doubts
 from fairseq_memfusion.text.number_words import LEFT_TO_THE_MODEL, number_words
 from fairseq_memfusion.text.pipeline import TextPipeline
 from fairseq_memfusion.text.slots import (
@@ -19,6 +19,7 @@ from fairseq_memfusion.text.slots import (
     TERM,
     Span,
     assign,
+    with_room,
     with_slots,
     without_overlaps,
 )
@@ -80,6 +81,7 @@ class Marker:
     knows_slots: bool = False
     copies: bool = False  # numbers and identifiers, if the model knows slots
     glossary: Glossary | None = None
+    forced: str = ""  # text that the translation gets by other means, and so needs no slots for
 
     @property
     def target_lang(self) -> str:
@@ -95,33 +97,35 @@ class Marker:
         subwords = self.pipeline.subwords[self.lang]
         words = self.pipeline.words.cut(text, self.lang)
         pieces = subwords.cut(words)
-        if not (spans := self._spans(text, words, pieces)):
+        spans = self.spans(text, self._unknown(text, words, pieces))
+        if not (spans := [span for span in spans if span.text not in self.forced]):
             return Segment(text, pieces, pieces)
-        choices = SLOTS if self.knows_slots else {TERM: self._stand_ins(pieces)}
+        if self.knows_slots:
+            spans, choices = with_room(spans, text)
+        else:
+            choices = {TERM: self._stand_ins(pieces)}
         symbols = assign(spans, choices)
         marked = subwords.cut(with_slots(words, text, spans, symbols, is_source=True))
         capitalizes = not self.pipeline.tokenized and bool(_IS_SENTENCE.match(text))
         return Segment(text, pieces, marked, [*zip(symbols, spans, strict=True)], capitalizes)
 
-    def _spans(self, text: str, words: list[str], pieces: list[str]) -> list[Span]:
-        if not (self.copies and self.knows_slots):
-            return self.glossary.find(text) if self.glossary else []
-        literals = [s for s in find_literals(text, abbreviations=True) if self._is_copied(s, text)]
-        if literals:
-            literals = without_overlaps(
-                [*number_words(text, self.lang, self.target_lang), *literals]
-            )
+    def spans(self, text: str, unknown: Iterable[Span] = ()) -> list[Span]:
+        """In order. A term comes before all else."""
         terms = self.glossary.find(text) if self.glossary else []
-        spans = without_overlaps([*terms, *literals, *self._unknown(text, words, pieces)])
+        if not (self.copies and self.knows_slots):
+            return terms
+        literals, doubts = literals_and_doubts(text)
+        if literals:
+            literals[:0] = number_words(text, self.lang, self.target_lang)
+        if doubts and not (text.isascii() and text.isupper() and " " in text):  # or it is shouted
+            literals += filter(self._is_a_name, doubts)
+        spans = without_overlaps([*literals, *unknown], first=terms)
         return [span for span in spans if span.text != LEFT_TO_THE_MODEL]
 
-    def _is_copied(self, span: Span, text: str) -> bool:
-        """A word in capitals is, unless the model knows it, or it may just be shouted."""
-        if not (span.text.isalpha() and span.text.isupper()):
-            return True
+    def _is_a_name(self, span: Span) -> bool:
+        """The model can be trusted with words that it knows."""
         known = self.pipeline.dictionaries[self.lang]
-        is_shouted = text.isascii() and text.isupper() and " " in text
-        return not (is_shouted or span.text in known or span.text.lower() in known)
+        return not all(part in known or part.lower() in known for part in span.text.split("-"))
 
     def _unknown(self, text: str, words: list[str], pieces: list[str]) -> Iterator[Span]:
         subwords = self.pipeline.subwords[self.lang]

@@ -14,18 +14,20 @@ _DIGITS = r"(?:[0-9]{1,3}(?:,[0-9]{3}){1,4}|[0-9]{1,12})(?:\.[0-9]{1,12})?"
 _START = r"(?<![A-Za-z0-9_]|[0-9][.,])"
 _POWERS = {"十": 1, "百": 2, "千": 3, "万": 4, "萬": 4, "亿": 8, "億": 8}
 _POWERS |= {"hundred": 2, "thousand": 3, "million": 6, "billion": 9, "trillion": 12}
-_LARGE = r"[十百千]?(?:[万萬][亿億]?|[亿億])(?![用向能])"  # 万用表 is a multimeter
-_SMALL = r"[百千](?![\p{Han}&&[克米瓦伏欧赫焦卡帕牛安升字位比兆]]|分[之比点])"  # 千克 is a unit
+_NUMERAL = "[〇零一二三四五六七八九两兩十百千万萬亿億]"
+_LARGE = r"[十百千]?(?:[万萬][亿億]?|[亿億])(?!用[表板]|向|能(?![源量]))"  # 万用表 is a multimeter
+# 千克 is a unit, and 2019百度 no number.
+_SMALL = r"(?<![0-9]{2})[百千](?![克米瓦伏欧赫焦卡帕牛安升字位比兆]|分[之比点])"
 _CHINESE = regex.compile(
-    rf"{_START}(?P<from>{_DIGITS} ?[-–~～到至] ?)?"
+    rf"{_START}(?P<from>{_DIGITS} ?[-–~～到至、/] ?|(?<={_NUMERAL})|\.)?"
     rf"(?:(?P<value>{_DIGITS}) ?(?P<vague>[多余餘])?(?P<scale>{_LARGE}|{_SMALL})){{1,3}}"
-    rf"(?P<rest>[0-9]{{1,4}}(?![0-9.]))?|{_START}[01]?[0-9] ?月",
-    regex.V1,
+    rf"(?P<rest>[0-9]{{1,4}}(?![0-9.年]))?(?P<vague>[多余餘][万萬亿億]|{_NUMERAL})?"
+    rf"|{_START}[01]?[0-9] ?月"
 )
 _ENGLISH = regex.compile(
-    rf"{_START}(?P<from>{_DIGITS}(?: ?[-–~] ?| to | or | and ))?(?P<value>{_DIGITS})[ -]"
+    rf"{_START}(?P<from>{_DIGITS}(?: ?[-–~/] ?| to | or | and )|\.)?(?P<value>{_DIGITS})[ -]"
     r"(?P<scale>hundred|thousand|[mb]illion|trillion)\b(?P<vague> (?:thousand|[mb]illion)\b)?",
-    regex.IGNORECASE,
+    regex.IGNORECASE | regex.ASCII,
 )
 _IN_ENGLISH = {12: " trillion", 9: " billion", 6: " million"}
 _IN_CHINESE = {8: "亿", 4: "万"}

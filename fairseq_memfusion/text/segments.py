@@ -72,12 +72,25 @@ class Segmenter:
     def __call__(self, line: str) -> list[Segment]:
         """A blank line has none. Only a sentence longer than any in training is itself cut."""
         text = self.pipeline.normalize(self._composed(line), self.lang).strip()
-        sentences = sentences_of(text, self.lang)
+        sentences = self._sentences(text)
         if len(sentences) <= self.lengths.sentences or not self.counts_sentences:
             whole = self._segment(text)
             if len(whole.marked) < self.lengths.usual:
                 return [whole] if whole.pieces else []
         return [part for sentence in sentences for part in self._fitting(self._segment(sentence))]
+
+    def _sentences(self, text: str) -> list[str]:
+        """None ends inside a slot's text, such as System.Console.WriteLine()."""
+        sentences = sentences_of(text, self.lang)
+        if not (sentences[1:] and (spans := self.marker.spans(text))):
+            return sentences
+        inside = {place for span in spans for place in range(span.start + 1, span.end)}
+        starts, plain, end = [0], _ODD.sub(" ", text), 0
+        for sentence in filter(None, map(str.strip, sentences)):
+            start = plain.find(sentence, end)
+            starts += [start] * (end > 0 and start not in inside)
+            end = start + len(sentence)
+        return [plain[start:end] for start, end in pairwise([*starts, len(text)])]
 
     def _composed(self, line: str) -> str:
         """A Mac may save é as e and an accent. That stays only for a model that learnt it so."""

@@ -7,6 +7,8 @@ A term's own words stay in the source, so that the model knows what it is placin
 their use are part of the stored format. No text is cut into them, as their first mark is escaped.
 """
 
+import re
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -14,7 +16,9 @@ from fairseq_memfusion.text import spacing
 from fairseq_memfusion.text.spacing import ESCAPE, MARKS
 
 NUMBER, NAME, TERM = "number", "name", "term"
-SLOTS = {kind: [f"{ESCAPE}{kind}{n}" for n in range(10)] for kind in (NUMBER, NAME, TERM)}
+_EACH = 10
+_IN_A_LIST, _LONGEST_LIST = re.compile(r"[ ,;/|、，]*"), 1000
+SLOTS = {kind: [f"{ESCAPE}{kind}{n}" for n in range(_EACH)] for kind in (NUMBER, NAME, TERM)}
 TERM_END = f"{ESCAPE}end"
 SLOT_SYMBOLS = (*(symbol for symbols in SLOTS.values() for symbol in symbols), TERM_END)
 
@@ -28,15 +32,40 @@ class Span(NamedTuple):
     text: str
 
 
-def without_overlaps(spans: Iterable[Span]) -> list[Span]:
-    """In the order of the line. The longer of two wins, and of equals the one given first."""
+def without_overlaps(spans: Iterable[Span], first: Iterable[Span] = ()) -> list[Span]:
+    """In the order of the line. The longer of two wins, and of equals the one given earlier."""
     taken: set[int] = set()
     kept = []
-    for span in sorted(spans, key=lambda span: span.start - span.end):
+    for span in [*first, *sorted(spans, key=lambda span: span.start - span.end)]:
         if taken.isdisjoint(characters := range(span.start, span.end)):
             taken.update(characters)
             kept.append(span)
     return sorted(kept)
+
+
+def with_room(spans: list[Span], text: str) -> tuple[list[Span], dict[str, list[str]]]:
+    """The spans, and each kind's symbols. Two texts that share a symbol could change places. So
+    in a crowded line a list is one span, and numbers and names lend each other what they spare."""
+    if len(spans) <= _EACH or max(_distinct(spans).values()) <= _EACH:
+        return spans, SLOTS
+    merged = spans[:1]
+    for span in spans[1:]:
+        last = merged[-1]
+        is_written_so = all(
+            s.kind != TERM and s.text == text[s.start : s.end] for s in (last, span)
+        )
+        has_room = span.end - last.start < _LONGEST_LIST
+        if is_written_so and has_room and _IN_A_LIST.fullmatch(text, last.end, span.start):
+            merged[-1] = last._replace(end=span.end, text=text[last.start : span.end])
+        else:
+            merged.append(span)
+    used = _distinct(merged)
+    kinds = (NUMBER, NAME), (NAME, NUMBER)
+    return merged, SLOTS | {a: SLOTS[a] + SLOTS[b][used[b] :] for a, b in kinds}
+
+
+def _distinct(spans: list[Span]) -> Counter[str]:
+    return Counter(kind for kind, _ in {(span.kind, span.text) for span in spans})
 
 
 def assign(spans: Sequence[Span], choices: dict[str, list[str]] = SLOTS) -> list[str]:
