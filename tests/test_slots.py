@@ -127,6 +127,11 @@ def test_a_glossary_is_read_from_any_format_in_both_directions(write, ending):
     assert load_glossary(path, LANGS[::-1]).translations("步进电机") == ["stepper motor"]
 
 
+def test_a_spreadsheets_quotes_are_no_part_of_a_term(write):
+    path = write("terms.tsv", '"motor"\t"电机"\n"5"" disk"\t五英寸盘\n')
+    assert load_glossary(path, LANGS).translations('a motor, a 5" disk') == ["电机", "五英寸盘"]
+
+
 def test_headings_blanks_and_second_translations_are_not_terms(write, caplog):
     path = write("terms.csv", "Term,Translation\nmotor,电机\npin,\nbus,总线\nmotor,马达\n")
     with caplog.at_level(logging.WARNING):

@@ -2,6 +2,7 @@
 
 import codecs
 import gzip
+import hashlib
 import json
 import random
 import re
@@ -198,6 +199,15 @@ def test_bad_calls(model, translator):
             Translator.load(model, **options)
 
 
+def test_a_folder_of_the_first_format_opens(model, sources, expected, tmp_path):
+    path = shutil.copytree(model, tmp_path / "model") / "model.json"
+    record = json.loads(path.read_text()) | {"format_version": 1}
+    del record["knows_slots"], record["sha256_of_the_above"]
+    checksum = hashlib.sha256(json.dumps(record, sort_keys=True).encode()).hexdigest()
+    path.write_text(json.dumps(record | {"sha256_of_the_above": checksum}))
+    assert Translator.load(path.parent).translate(sources) == expected
+
+
 def test_a_damaged_or_newer_folder_is_refused_by_name(model, run, tmp_path):
     copy = shutil.copytree(model, tmp_path / "model")
     for path in copy.iterdir():
@@ -208,7 +218,7 @@ def test_a_damaged_or_newer_folder_is_refused_by_name(model, run, tmp_path):
                 Translator.load(copy)
         path.write_bytes(whole)
     record = json.loads((model / "model.json").read_text())
-    for change, cause in [({"beam": "5"}, "damaged"), ({"format_version": 2}, "needs a newer")]:
+    for change, cause in [({"beam": "5"}, "damaged"), ({"format_version": 3}, "needs a newer")]:
         (copy / "model.json").write_text(json.dumps(record | change))
         assert cause in call("memfusion", "translate", copy, ok=False)
     assert "memfusion export" in call("memfusion", "translate", run, ok=False)

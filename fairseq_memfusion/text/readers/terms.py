@@ -54,5 +54,11 @@ def _read(
         remedy = f"; give two columns, under a first row that names {' and '.join(langs)}"
         message = _ABOUT_COLUMNS.sub(remedy, str(error))
         raise InputError(message.replace("--encoding", "--glossary-encoding")) from None
-    has_heading = {side.strip().lower() for side in corpus.pairs[0][:2]} <= _HEADINGS
-    return corpus.pairs[has_heading:], corpus.skipped
+    pairs = [Pair(_unquoted(p.source), _unquoted(p.target), p.file, p.line) for p in corpus.pairs]
+    has_heading = {side.strip().lower() for side in pairs[0][:2]} <= _HEADINGS
+    return pairs[has_heading:], corpus.skipped
+
+
+def _unquoted(cell: str) -> str:
+    """A sentence in a TSV file may be a quotation. A term is quoted only by a spreadsheet."""
+    return cell[1:-1].replace('""', '"') if len(cell) > 1 and cell[0] == cell[-1] == '"' else cell
