@@ -182,6 +182,25 @@ def test_a_model_cannot_glue_a_slot_into_another_number():
     assert PIPELINE.words.join(words) == "是3.3 5 0，ESP32 a"
 
 
+@pytest.mark.parametrize(
+    ("pieces", "is_honoured"),
+    [
+        ("电机 是 电@@ 机 ␛number0", True),
+        ("电机 是 发@@ 电机 ␛number0", False),
+        ("电机 是 ␛number0", False),
+        ("电机 是 电机", False),
+    ],
+)
+def test_a_trial_passes_only_with_each_term_as_a_word_of_its_own(pieces, is_honoured):
+    words = dict.fromkeys(LANGS, SYMBOLS | {"电机": 1})
+    pipeline = TextPipeline(*LANGS, codes=PIPELINE.codes, dictionaries=words)
+    marker = Marker(pipeline, "en", True, True, load_glossary(TERMS, LANGS))
+    assert marker("a bus").trial is None  # the model could not write its translation
+    trial = marker("a motor is 5 motors").trial
+    assert [symbol for symbol, _ in trial.slots] == ["␛number0"]
+    assert trial.is_honoured(pieces.split()) == is_honoured
+
+
 def test_a_crowded_line_gives_no_two_texts_one_symbol():
     marker = Marker(PIPELINE, "en", True, True)
     listed = ", ".join(map(str, range(30)))

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import re
 import shutil
 
 import pytest
@@ -122,6 +123,11 @@ def test_a_parent_of_another_shape_is_refused(run, sample_data, tmp_path, option
         Plan(Request(sample_data, tmp_path, parent=run, **options))
 
 
+def test_fine_tuning_has_the_parents_architecture_and_a_lower_rate(run, sample_data, tmp_path):
+    command = " ".join(Plan(Request(sample_data, tmp_path, parent=run)).command)
+    assert "--arch transformer_baseline" in command and "--lr 0.002 " in command
+
+
 def test_a_parent_with_other_words_is_refused(tuned, sample_data, tmp_path):
     with pytest.raises(InputError, match=r"preprocess\.sh --parent"):
         Plan(Request(sample_data, tmp_path, parent=tuned))
@@ -138,7 +144,9 @@ def test_what_must_not_change_lands_in_its_place(tuned, fast):
 @pytest.fixture(scope="module")
 def terms(tuned):
     path = tuned.parent / "terms.csv"
-    path.write_text("English,中文\nfan,鑫 X1 型\nfuse,熔丝\nvoltage,伏特数\n", "utf-8-sig")
+    path.write_text(
+        "English,中文\nfan,鑫 X1 型\nfuse,熔丝\nvoltage,电流\ncurrent,电流\n", "utf-8-sig"
+    )
     return path
 
 
@@ -146,6 +154,8 @@ def test_every_command_gives_the_terms_in_the_same_places(tuned, terms, grown, s
     sources, model = lines(sample_data / "raw/test.src"), tuned.parent / "model"
     ours = Translator.load(model, glossary=terms).translate(sources)
     assert "鑫 X1 型" in "".join(ours)
+    for source, found in zip(sources, ours, strict=True):  # the model would get only one right
+        assert found.count("电流") >= len(re.findall(r"\b(voltage|current)\b", source))
     text = "\n".join(sources) + "\n"
     command = "memfusion", "translate", model, "--glossary", terms
     assert call(*command, stdin=text).splitlines() == ours

@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Train a parent on general English-Chinese text, and fine-tune it on a field's. Beside that, in the
 # same time each: training from scratch, with and without copying, and the two regularisers.
-# glossary.tsv has model-written terms of electronics. Run this again to resume.
+# glossary.tsv and disputed.tsv have model-written terms of electronics. Run this again to resume.
 #   [HOURS=0.25] [PARENT_HOURS=0.7] [SPLIT=test] run.sh TRAIN VALID TEST OUT GENERAL...
 set -euo pipefail
 if (($# < 5)); then
@@ -26,7 +26,10 @@ compare() {
   "$root/evaluate.sh" "$out/$2" --split "${SPLIT:-test}"
 }
 compare grown tuned --parent "$out/parent"
-"$root/evaluate.sh" "$out/tuned" --split "${SPLIT:-test}" --glossary "$here/glossary.tsv"
+cat "$here/glossary.tsv" "$here/disputed.tsv" >"$out/all_terms.tsv"
+for terms in "$out/all_terms.tsv" "$here/glossary.tsv"; do
+  "$root/evaluate.sh" "$out/tuned" --split "${SPLIT:-test}" --glossary "$terms"
+done
 compare own scratch
 compare own spelled --no-copy
 compare grown bpe_dropout --parent "$out/parent" --bpe-dropout 0.1

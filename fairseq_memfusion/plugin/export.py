@@ -27,9 +27,9 @@ from fairseq_memfusion.search.networks import write_model
 from fairseq_memfusion.search.shortlist import COMMON, MOST_PAIRS, Shortlist, learn_shortlist
 from fairseq_memfusion.search.steps import Steps
 from fairseq_memfusion.text.dictionary import dictionary_path
+from fairseq_memfusion.text.filling import Segment
 from fairseq_memfusion.text.foreign import foreign_pipeline
 from fairseq_memfusion.text.languages import file_code
-from fairseq_memfusion.text.marking import Segment
 
 STOCK_CHECKPOINT = "model.pt"
 _AVERAGED = (2, 3, 5, 10)  # how many of the last checkpoints are tried

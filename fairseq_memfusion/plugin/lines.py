@@ -11,9 +11,9 @@ from torch import Tensor
 
 from fairseq_memfusion.plugin.generator import Beam, Generator, fairseq_hypothesis
 from fairseq_memfusion.search.beam import Source
-from fairseq_memfusion.search.lines import Line, SourceEncoder, by_line
+from fairseq_memfusion.search.lines import Line, SourceEncoder, by_line, searched
 from fairseq_memfusion.text.dictionary import EOS
-from fairseq_memfusion.text.marking import Segment
+from fairseq_memfusion.text.filling import Segment
 
 _MOST_SEGMENTS = 128  # in one batch of fairseq's generator
 _FIRST_LOAN = 1 << 30
@@ -50,14 +50,14 @@ def translate_lines(
     constraints: Tensor | None = None,
 ) -> list[Beam]:
     """A hypothesis lists what it lacks under "missing". `constraints` has a row for each line."""
-    sources = [source for line in lines for source in line.sources]
-    if isinstance(generator, Generator):
-        beams = generator.search(sources)
+    device, pieces_of = next(models[0].parameters()).device, partial(_pieces, dictionary)
+    by_fairseq = partial(_by_length, partial(generator.generate, models), device)
+    if constraints is None:
+        search = generator.search if isinstance(generator, Generator) else by_fairseq
+        beams = searched(lines, search, pieces_of)
     else:
-        if constraints is not None:
-            constraints = constraints[[i for i, line in enumerate(lines) for _ in line.sources]]
-        device = next(models[0].parameters()).device
-        beams = _by_length(partial(generator.generate, models), sources, constraints, device)
+        rows = [row for row, line in enumerate(lines) for _ in line.sources]
+        beams = by_fairseq([x for line in lines for x in line.sources], constraints[rows])
     for segment, beam in zip((s for line in lines for s in line.segments), beams, strict=True):
         for hypothesis in beam if segment.slots else ():
             _fill(hypothesis, segment, encoder, dictionary)
@@ -68,13 +68,17 @@ def translate_lines(
     ]
 
 
+def _pieces(dictionary: LendingDictionary, hypothesis: dict[str, Any]) -> list[str]:
+    return [dictionary[token] for token in hypothesis["tokens"][:-1].tolist()]
+
+
 def _fill(
     hypothesis: dict[str, Any],
     segment: Segment,
     encoder: SourceEncoder,
     dictionary: LendingDictionary,
 ) -> None:
-    pieces = [dictionary[token] for token in hypothesis["tokens"][:-1].tolist()]
+    pieces = _pieces(dictionary, hypothesis)
     filled, hypothesis["missing"] = segment.fill(pieces)
     shown = encoder.shown(segment, pieces, filled)
     hypothesis["tokens"] = torch.tensor([*map(dictionary.lend, shown.pieces), EOS])
@@ -92,9 +96,9 @@ def _fill(
 
 def _by_length(
     generate: Callable[..., list[Beam]],
-    sources: list[Source],
-    constraints: Tensor | None,
     device: torch.device,
+    sources: list[Source],
+    constraints: Tensor | None = None,
 ) -> list[Beam]:
     """With no padding, since fairseq's generator takes its limit from a batch's padded length."""
     groups = defaultdict(list)

@@ -124,6 +124,8 @@ class Plan:
             self.notes.append(f"chose --size {record.size} for {data.pairs:,} pairs")
             args = self._parse()
         record.recipe_flags |= self.recipe.flags_by_size.get(record.size, {})
+        if self.parent and self.recipe.flags_by_size:  # a paper's recipe keeps the paper's rate
+            record.recipe_flags["--lr"] = recipes.fine_tuning_rate(record.recipe_flags["--lr"])
         same_width = args.encoder_embed_dim == args.decoder_embed_dim
         may_share = data.has_one_dictionary and same_width and not self.parent
         if self.recipe.shares_embeddings and may_share:

@@ -119,6 +119,11 @@ def recipe_name(wanted: str | None, arch: str) -> str:
     return wanted or "default"
 
 
+def fine_tuning_rate(usual: object) -> float:
+    """At the full rate, a model loses much of what its parent knew."""
+    return round(0.4 * float(str(usual)), 6)
+
+
 def choose_size(pairs: int, gpus: int) -> str:
     if not gpus or pairs < 50_000:
         return "tiny"

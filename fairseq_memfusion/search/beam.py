@@ -41,7 +41,7 @@ class Settings:
     margin: float | None = None
     prune: float | None = None
     # Nor are these, for sources with slots. See search/debts.py.
-    slot_price: float = 2.0
+    slot_price: float = 0.5
     slot_fine: float = 0.0  # for each that a hypothesis ends without
     spare_words: int = 3  # scored beyond the beam: padding, <unk> and the end mark may be the best
 
@@ -52,6 +52,7 @@ class Source:
     annotations: Mapping[str, Any] = field(default_factory=dict)  # each with a row for each token
     slots: tuple[int, ...] = ()  # target tokens that a translation must have, as often as listed
     unused: tuple[int, ...] = ()  # and those that it must not have, unless they are among these
+    trial: "Source | None" = None  # of its segment's trial
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from fairseq_memfusion.text.marking import Segment
+from fairseq_memfusion.text.filling import Segment
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,8 @@ import numpy as np
 from fairseq_memfusion.search.beam import Source
 from fairseq_memfusion.search.carried import Shown, carried
 from fairseq_memfusion.text.dictionary import EOS, SPECIALS, UNK
-from fairseq_memfusion.text.marking import Marker, Missing, Segment
+from fairseq_memfusion.text.filling import Missing, Segment
+from fairseq_memfusion.text.marking import Marker
 from fairseq_memfusion.text.segments import Segmenter
 from fairseq_memfusion.text.slots import SLOT_SYMBOLS
 
@@ -39,10 +40,11 @@ class SourceEncoder:
         tokens = self.tokens(segment.marked)
         if segment.marked is segment.pieces:
             return Source(tokens, annotations)
+        trial = self(segment.trial, annotations) if segment.trial else None
         if annotations:
             annotations = carried(annotations, self.tokens(segment.pieces), tokens)
         slots = (self._target_ids.get(symbol) for symbol, _ in segment.slots)
-        return Source(tokens, annotations, tuple(filter(None, slots)), self._all_slots)
+        return Source(tokens, annotations, tuple(filter(None, slots)), self._all_slots, trial)
 
     def segment(self, line: str, most_tokens: int) -> Segment:
         """Of a line that is not to be split."""
@@ -81,6 +83,28 @@ class LineEncoder:
             for index, segment in enumerate(segments)
         )
         return [Line([next(sources) for _ in line], line) for line in by_line]
+
+
+def searched(
+    lines: list[Line],
+    search: Callable[[list[Source]], list[list[T]]],
+    pieces_of: Callable[[T], list[str]],
+) -> list[list[T]]:
+    """A beam for each of the lines' sources. A slot hides its words from the decoder, so a trial
+    without it comes first. Where that has its terms, it takes its segment's place in the line."""
+    places = [(line, index) for line in lines for index in range(len(line.sources))]
+    sources = [line.sources[index] for line, index in places]
+    beams, failed = search([source.trial or source for source in sources]), []
+    for number, (line, index) in enumerate(places):
+        if trial := line.segments[index].trial:
+            if all(trial.is_honoured(pieces_of(hypothesis)) for hypothesis in beams[number]):
+                line.segments[index] = trial
+            else:
+                failed.append(number)
+    again = search([sources[number] for number in failed]) if failed else []
+    for number, beam in zip(failed, again, strict=True):
+        beams[number] = beam
+    return beams
 
 
 def by_line(

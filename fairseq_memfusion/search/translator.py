@@ -4,7 +4,7 @@ import logging
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import astuple, dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from numbers import Integral, Real
 from pathlib import Path
 from typing import Any
@@ -17,10 +17,11 @@ from fairseq_memfusion.search.batches import BatchEngine, search
 from fairseq_memfusion.search.beam import Hypothesis, Settings
 from fairseq_memfusion.search.folder import ModelFolder
 from fairseq_memfusion.search.graphs import CAN_RUN, GraphEngine
-from fairseq_memfusion.search.lines import Line, LineEncoder, by_line, report
+from fairseq_memfusion.search.lines import Line, LineEncoder, by_line, report, searched
 from fairseq_memfusion.text.dictionary import SPECIALS
+from fairseq_memfusion.text.filling import Missing
 from fairseq_memfusion.text.glossary import Terms, load_glossary
-from fairseq_memfusion.text.marking import Marker, Missing
+from fairseq_memfusion.text.marking import Marker
 from fairseq_memfusion.text.segments import Lengths, Segmenter
 
 logger = logging.getLogger(__name__)
@@ -28,7 +29,8 @@ logger = logging.getLogger(__name__)
 Folder = str | os.PathLike[str]
 
 MOST_BEAM = 100
-FAST: dict[str, Any] = {"margin": 0.1, "prune": 1.5}
+# With a price, placing a slot would prune the hypotheses that place it later.
+FAST: dict[str, Any] = {"margin": 0.1, "prune": 1.5, "slot_price": 0.0}
 _MOST_THREADS = 16  # beyond this they would only wait for Python's lock
 _WINDOW = 2048  # lines that are sorted by length together
 _WINDOW_CHARACTERS = 400_000
@@ -157,13 +159,15 @@ class Translator:
         self, texts: list[str], settings: Settings, alignments: bool
     ) -> Iterator[list[Translation]]:
         lines = self._encode(texts)
-        sources = [source for line in lines for source in line.sources]
         engine = None if alignments else self._stored
-        engine = engine or self._in_torch[0].choose(len(sources), alignments)
-        beams = search(engine, sources, settings)
+        engine = engine or self._in_torch[0].choose(sum(len(x.sources) for x in lines), alignments)
+        beams = searched(lines, partial(search, engine, settings=settings), self._pieces)
         all_ways = by_line(lines, beams, lambda hypothesis: hypothesis.score, settings.nbest)
         for line, ways in zip(lines, all_ways, strict=True):
             yield [self._joined(line, parts, score) for score, parts in ways]
+
+    def _pieces(self, hypothesis: Hypothesis) -> list[str]:
+        return [self._symbols[token] for token in hypothesis.tokens[:-1]]
 
     def _joined(self, line: Line, parts: list[Hypothesis], score: float) -> Translation:
         words: list[str] = []
@@ -173,7 +177,7 @@ class Translator:
         alignment: list[int] = []
         attention = []
         for part, segment in zip(parts, line.segments, strict=True):
-            pieces = [self._symbols[token] for token in part.tokens[:-1]]
+            pieces = self._pieces(part)
             filled, left_out = segment.fill(pieces)
             words += filled
             missing += left_out

@@ -1,14 +1,12 @@
-"""Put slots into a text that is to be translated, and fill those of its translation."""
+"""Put slots into a text that is to be translated."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
-from itertools import groupby
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 
 import regex
 
 from fairseq_memfusion.text import spacing
+from fairseq_memfusion.text.filling import Segment
 from fairseq_memfusion.text.glossary import Glossary
 from fairseq_memfusion.text.literals import literals_and_doubts
 from fairseq_memfusion.text.number_words import LEFT_TO_THE_MODEL, number_words
@@ -23,53 +21,14 @@ from fairseq_memfusion.text.slots import (
     with_slots,
     without_overlaps,
 )
-from fairseq_memfusion.text.subwords import CONTINUED, join_pieces
+from fairseq_memfusion.text.subwords import CONTINUED
 
 # For a model that was taught no slots. Any model has learnt to copy a lone capital.
 _STAND_INS = "XYZNKQWMPRBCDEFGHJLSTUV"
 # A model that does not know one of these cannot translate it, but a reader may know it.
 _COPIED_IF_UNKNOWN = regex.compile(rf"[^{spacing.RESERVED}{spacing.UNSPACED}]+")
+_LONGEST_FAMILIAR = 10  # characters with no spaces
 _IS_SENTENCE = regex.compile(r"\p{Lu}|.*[.!?。！？]\W*$")
-
-
-class Missing(NamedTuple):
-    """What a translation should have had, and for which words of the source."""
-
-    source: str
-    target: str
-
-
-@dataclass(frozen=True)
-class Segment:
-    """A text that is translated in one piece."""
-
-    text: str
-    pieces: list[str]
-    marked: list[str]  # the pieces that the model reads
-    slots: list[tuple[str, Span]] = field(default_factory=list)  # each with its symbol
-    capitalizes: bool = False  # a term that comes first in the translation
-
-    def within(self, tokens: int) -> "Segment":
-        """Where the marks would take it past a model's limit, it goes without and lacks them."""
-        return self if len(self.marked) < tokens else replace(self, marked=self.pieces)
-
-    def fill(self, pieces: Sequence[str]) -> tuple[list[str], list[Missing]]:
-        """A translation's words, and what it left out."""
-        waiting: dict[str, list[Span]] = defaultdict(list)
-        for symbol, span in self.slots:
-            waiting[symbol].append(span)
-        words: list[str] = []
-        for are_slots, run in groupby(pieces, waiting.__contains__):
-            if not are_slots:
-                words += join_pieces(run)
-                continue
-            for span in (waiting[symbol].pop(0) for symbol in run if waiting[symbol]):
-                text = span.text
-                if self.capitalizes and not words and span.kind == TERM and text.islower():
-                    text = text[0].upper() + text[1:]
-                words.append(spacing.Verbatim(text))
-        left = sorted(span for spans in waiting.values() for span in spans)
-        return words, [Missing(self.text[span.start : span.end], span.text) for span in left]
 
 
 @dataclass(frozen=True)
@@ -98,16 +57,36 @@ class Marker:
         words = self.pipeline.words.cut(text, self.lang)
         pieces = subwords.cut(words)
         spans = self.spans(text, self._unknown(text, words, pieces))
-        if not (spans := [span for span in spans if span.text not in self.forced]):
+        spans = [span for span in spans if span.text not in self.forced]
+        segment = self._marked(text, words, pieces, spans)
+        if likely := {s for s in spans if s.kind == TERM and self._is_familiar(s.text)}:
+            trial = self._marked(text, words, pieces, [s for s in spans if s not in likely])
+            return replace(segment, trial=replace(trial, expects=sorted(s.text for s in likely)))
+        return segment
+
+    def _marked(self, text: str, words: list[str], pieces: list[str], spans: list[Span]) -> Segment:
+        if not spans:
             return Segment(text, pieces, pieces)
         if self.knows_slots:
             spans, choices = with_room(spans, text)
         else:
             choices = {TERM: self._stand_ins(pieces)}
         symbols = assign(spans, choices)
-        marked = subwords.cut(with_slots(words, text, spans, symbols, is_source=True))
+        slotted = with_slots(words, text, spans, symbols, is_source=True)
+        marked = self.pipeline.subwords[self.lang].cut(slotted)
         capitalizes = not self.pipeline.tokenized and bool(_IS_SENTENCE.match(text))
         return Segment(text, pieces, marked, [*zip(symbols, spans, strict=True)], capitalizes)
+
+    def _is_familiar(self, translation: str) -> bool:
+        """Whether it is made of the model's own words, so that it may well come with no slot."""
+        known = self.pipeline.dictionaries[self.target_lang]
+        if translation.isascii():
+            return all(word in known for word in translation.split())
+        return translation in known or any(
+            translation[:cut] in known and self._is_familiar(translation[cut:])
+            for cut in range(2, len(translation) - 1)
+            if len(translation) <= _LONGEST_FAMILIAR
+        )
 
     def spans(self, text: str, unknown: Iterable[Span] = ()) -> list[Span]:
         """In order. A term comes before all else."""

@@ -10,7 +10,8 @@ import numpy as np
 import regex
 import sentencex
 
-from fairseq_memfusion.text.marking import Marker, Segment
+from fairseq_memfusion.text.filling import Segment
+from fairseq_memfusion.text.marking import Marker
 from fairseq_memfusion.text.pipeline import TextPipeline
 
 _SAMPLE = 2000  # training lines whose sentences are counted
