@@ -81,3 +81,7 @@ def test_a_few_outliers_do_not_set_the_usual_length():
     for paragraphs, sentences in ((5, 1), (50, 3)):
         lines = ["One. Two. Three."] * paragraphs + ["One."] * (100 - paragraphs)
         assert Lengths.of([9] * 100, 1024, lines, "en").sentences == sentences
+
+
+def test_a_unit_ends_a_sentence_and_an_initial_does_not():
+    assert texts("It has 5 V. Ask J. Doe.", 99, 99) == ["It has 5 V.", "Ask J. Doe."]

@@ -21,7 +21,7 @@ from fairseq_memfusion.text.segments import Lengths, Segmenter
 from fairseq_memfusion.text.slots import SLOT_SYMBOLS, SLOTS, TERM_END
 
 LANGS = "en", "zh"
-KNOWN = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789.,:;-_()/%'的是人，。"
+KNOWN = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789.,:;-_()/%'的是人，。Łódź→"
 SYMBOLS = subword_dictionary(Counter([*KNOWN, "USB", "note"]))
 PIPELINE = TextPipeline(
     *LANGS,
@@ -30,6 +30,7 @@ PIPELINE = TextPipeline(
     dictionaries=dict.fromkeys(LANGS, SYMBOLS),
 )
 LITERALS = [
+    *("≥3.0 V", "≤-5 dB", "$25", "2×10⁻⁶ A", "10³ mm²", "I²C", "AA:BB:CC:DD:EE:FF", "%%"),
     *("3.3 V", "±0.5%", "1,250.50 kg", "-40 °C", "3.0-3.6 V", "10 kΩ", "2.4GHz", "5 m/s", "12:30"),
     *("ESP32-S3-WROOM-1", "esp_wifi_start()", "motor.init(a, 2)", "0x1F", "v1.2.3", "802.11n"),
     *("FreeRTOS", "ESP-IDF", "main.c", "std::vector", "C++", "--port", "README.MD"),
@@ -71,7 +72,9 @@ def test_each_literal_is_found_whole_wherever_it_stands(frame):
         ("DO NOT DISCONNECT", []),
         ("It is ☃ in Kraków", ["☃", "Kraków"]),
         ("3.6 million, 2 billion and 12 thousand", ["360万", "20亿", "1.2万"]),
-        ("from 3 to 5 million, .5 million, 1/2 million", []),
+        (".5 million, 1/2 million, 3 or 5 million", []),
+        ("3 to 5 million, 500-2 million, ≥$1.5 million", ["300万-500万", "500-200万", "≥$150万"]),
+        ("Łódź and x → y", ["Łódź", "→"]),
         ("a note-note-note in esp-iot-solution", ["esp-iot-solution"]),
         ("a 3-to-8 decoder of the mid-1990s, at 1 000 V", ["3", "8", "1 000 V"]),
         ("5 MİLLİON", ["5", "MİLLİON"]),
@@ -85,12 +88,12 @@ def test_prose_is_translated_and_the_rest_copied(text, expected):
     ("text", "expected"),
     [
         ("3.6亿人", ["360 million"]),
-        ("12万", ["120,000"]),
+        ("12万，3到5万", ["120,000", "30,000-50,000"]),
         (
             "3亿5000万，1万5，2万亿，3千万，5千人",
             ["350 million", "15,000", "2 trillion", "30 million", "5,000"],
         ),
-        ("3到5万，20多万，3千多万，一亿2000万，3万五千，3、5万", []),
+        ("20多万，3千多万，一亿2000万，3万五千，3、5万", []),
         ("100万用户，2019百度，100万2020年", ["1 million", "2019", "1 million", "2020"]),
         ("2023年3月5日", ["2023", "5"]),
         ("5千克，2 万用表", ["5", "2"]),
@@ -201,6 +204,19 @@ def test_a_trial_passes_only_with_each_term_as_a_word_of_its_own(pieces, is_hono
     assert trial.is_honoured(pieces.split()) == is_honoured
 
 
+def test_a_term_in_a_compound_leaves_the_model_a_word_that_it_knows():
+    marked = Marker(PIPELINE, "en", True, True, load_glossary(TERMS, LANGS))(
+        "a motor-driver"
+    ).marked
+    assert PIPELINE.decode(" ".join(marked[marked.index(TERM_END) :])) == "driver"
+
+
+@pytest.mark.parametrize("terms", [{"motor": None}, [("motor", "电机")], {"电机": "motor"}])
+def test_a_bad_mapping_is_refused(terms):
+    with pytest.raises(InputError, match="the glossary"):
+        load_glossary(terms, LANGS)
+
+
 def test_a_crowded_line_gives_no_two_texts_one_symbol():
     marker = Marker(PIPELINE, "en", True, True)
     listed = ", ".join(map(str, range(30)))
@@ -261,4 +277,5 @@ def test_the_shares_count_only_what_is_there_whole():
     assert numbers_kept(sources, hyps, refs) == {"kept": 4, "of": 6, "percent": 400 / 6}
     wanted = [["电机", "步进电机"], ["pin", "bus"]]
     assert terms_kept(wanted, ["步进电机", "Pin spins a Modbus"])["kept"] == 2
+    assert numbers_kept(["at -5 V"], ["在 5 V"], ["在-5V"])["percent"] == 0
     assert numbers_kept(["a"], ["b"], ["c"])["percent"] is None

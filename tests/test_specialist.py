@@ -19,6 +19,7 @@ from fairseq_memfusion.errors import InputError
 from fairseq_memfusion.models.inheritance import inherit
 from fairseq_memfusion.models.presets import ARCHITECTURES
 from fairseq_memfusion.plugin.plan import Plan
+from fairseq_memfusion.plugin.survey import task_for
 from fairseq_memfusion.runs.request import Request
 from fairseq_memfusion.text.pipeline import TextPipeline
 
@@ -70,7 +71,7 @@ def grown(run, text, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def tuned(grown, model):
-    flags = "--parent", model, "--max-update", 300, "--no-valid-bleu"
+    flags = "--parent", model, "--max-update", 300, "--lr", 0.005, "--no-valid-bleu"
     run = grown.parent / "run"
     train_here(grown, run, *flags, parent=model, arch="transformer_memgru_gate")
     export(run, "--no-average", "--out", grown.parent / "model")
@@ -102,6 +103,10 @@ def test_a_flagship_begins_by_translating_as_its_parent(kind, run, sample_data, 
     if kind == "stock":
         export(run, "--no-average", "--format", "fairseq", "--out", tmp_path / "stock")
         run = tmp_path / "stock" / "model.pt"
+        saved = torch.load(run)
+        saved["args"].source_lang = saved["args"].target_lang = None  # as when fairseq infers them
+        torch.save(saved, run)
+        (run.parent / "pipeline.json").unlink()
     flags = "--parent", run, "--max-update", 1, "--lr", 0, "--no-copy"
     train_here(sample_data, tmp_path / "run", *flags, parent=run, arch="transformer_memgru_cat")
     export(tmp_path / "run", "--no-average", "--out", tmp_path / "model")
@@ -206,3 +211,12 @@ def test_a_constraint_that_is_also_a_slot_comes_once(tuned, grown):
 def test_a_taught_run_does_not_go_on_untaught(tuned, grown):
     with pytest.raises(InputError, match="--no-copy is for a new run"):
         Plan(Request(grown, tuned, flags=("--no-copy",)))
+    with pytest.raises(InputError, match="another parent"):
+        Plan(Request(grown, tuned, parent=tuned, flags=("--parent", str(tuned))))
+
+
+def test_short_new_pairs_leave_the_parents_long_sentences_whole(model, grown, tmp_path):
+    flags = "--src", "en", "--tgt", "zh", "--train", grown.parent / "new.tsv", "--parent", model
+    call(ROOT / "preprocess.sh", *flags, "--out", tmp_path / "data")
+    longest = json.loads((model / "model.json").read_text())["lengths"]["longest"]
+    assert task_for(tmp_path / "data", None, None).training_lengths(1024).longest == longest

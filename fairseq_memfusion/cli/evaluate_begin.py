@@ -6,6 +6,7 @@ import shlex
 from pathlib import Path
 
 from fairseq_memfusion import USER_DIR
+from fairseq_memfusion.cli.glossary_options import add_glossary_options
 from fairseq_memfusion.errors import InputError
 from fairseq_memfusion.evaluation.scores import bleu_tokenizer
 from fairseq_memfusion.runs.data import DataFolder
@@ -33,8 +34,7 @@ def _parser() -> argparse.ArgumentParser:
     add("run", type=Path, metavar="RUN", help="a folder from train.sh")
     add("--split", "--gen-subset", default="test", help="test (the default), valid or train")
     add("--data", type=Path, help="the data folder, if it has moved since training")
-    add("--glossary", type=Path, metavar="FILE", help="into RUN/SPLIT.glossary.hyp")
-    add("--glossary-encoding", metavar="NAME", help="of a glossary that is not UTF-8")
+    add_glossary_options(parser, "into RUN/SPLIT.glossary.hyp")
     add = parser.add_mutually_exclusive_group().add_argument
     add("--path", help="checkpoints, joined by colons; default: RUN/checkpoint_best.pt")
     add(

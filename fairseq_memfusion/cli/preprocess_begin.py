@@ -25,7 +25,7 @@ from fairseq_memfusion.text.dictionary import dictionary_path
 from fairseq_memfusion.text.fingerprint import fingerprint
 from fairseq_memfusion.text.lines import write_lines, write_text_atomically
 from fairseq_memfusion.text.pairs import Corpus
-from fairseq_memfusion.text.parent import parent_pairs, with_parent
+from fairseq_memfusion.text.parent import parent_lengths, parent_pairs, with_parent
 from fairseq_memfusion.text.pipeline import FORMAT_VERSION, REVERSE_LEAKS_FILE, TextPipeline
 from fairseq_memfusion.text.prepare import prepare
 from fairseq_memfusion.text.readers import read_splits, reading_from
@@ -83,6 +83,7 @@ def _begin(argv: list[str]) -> None:
     report = build_report(pipeline, splits)
     if settings.grows:
         report["parent_entries"] = {lang: len(d) for lang, d in settings.dictionaries.items()}
+        report["parent_lengths"] = parent_lengths(parent)
     report["fingerprint"] = identity(FORMAT_VERSION)
     print(*summary(report), sep="\n")
 

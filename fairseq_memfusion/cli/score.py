@@ -7,6 +7,7 @@ import unicodedata
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+from fairseq_memfusion.cli.glossary_options import add_glossary_options
 from fairseq_memfusion.cli.scoring import described, shares
 from fairseq_memfusion.errors import InputError
 from fairseq_memfusion.evaluation.kept import Share
@@ -34,10 +35,9 @@ def main(argv: list[str]) -> None:
         action="store_true",
         help="both files are already tokenized: split on spaces only (no effect on Chinese)",
     )
-    add = parser.add_argument_group("the shares of numbers and terms that are kept").add_argument
-    add("--src", type=Path, metavar="FILE", help="the text that was translated")
-    add("--glossary", type=Path, metavar="FILE", help="needs --src and --src-lang")
-    add("--glossary-encoding", metavar="NAME", help="of a glossary that is not UTF-8")
+    add = parser.add_argument
+    add("--src", type=Path, metavar="FILE", help="the source: adds the share of numbers kept")
+    add_glossary_options(parser, "needs --src and --src-lang")
     add("--src-lang", metavar="LANG", help="the language of --src")
     parser.add_argument("--json", action="store_true", help="print one JSON object")
     args = parser.parse_args(argv)

@@ -8,6 +8,7 @@ from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from fairseq_memfusion.cli.glossary_options import add_glossary_options
 from fairseq_memfusion.cli.translate_output import opened_output
 
 if TYPE_CHECKING:
@@ -26,8 +27,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--output", "-o", type=Path, metavar="FILE", help="written only once it is whole")
     add("--encoding", metavar="NAME", help="of input that is not UTF-8, such as gb18030")
     add("--fast", action="store_true", help="int8, a shortlist and pruning, for a little BLEU")
-    add("--glossary", type=Path, metavar="FILE", help="terms and their translations")
-    add("--glossary-encoding", metavar="NAME", help="of a glossary that is not UTF-8")
+    add_glossary_options(parser, "terms and their translations")
     add("--no-copy", dest="copy", action="store_false", help="spell out numbers and identifiers")
     add("--no-split", dest="split", action="store_false", help="translate each line whole")
     add("--beam", type=int, metavar="N", help="default: as the run was scored, mostly 5")

@@ -10,11 +10,12 @@ from collections.abc import Iterable, Sequence
 from typing import TypedDict
 
 _TOKEN = re.compile(
-    r"\{\w*\}|(?<![0-9])%[a-z](?![a-z])|\w+(?:(?:[-.]|(?<=\d)[,:](?=\d))\w+)*", re.A
+    r"\{\w*\}|(?<![0-9])%[a-z](?![a-z])|(?:(?<![\w)])[-±](?=\d))?\w+(?:(?:[-.]|(?<=\d)[,:](?=\d))\w+)*",
+    re.A,
 )
 # A digit, an underscore, a capital inside a word, a file's ending, or a placeholder.
 _IS_COUNTED = re.compile(r"[0-9{%]|_\w|\w_|[a-z][A-Z]|\w\w\.[a-z]")
-_UNIT_AFTER = re.compile(r"([0-9.,]*[0-9])-?[A-Za-z]+")  # 3.3V and 16-bit hold 3.3 and 16
+_UNIT_AFTER = re.compile(r"([-±]?[0-9.,]*[0-9])-?[A-Za-z]+")  # 3.3V and 16-bit hold 3.3 and 16
 _WORD_AFTER = re.compile(r"(.*[A-Z0-9])(?:-[a-z]{3,})+")  # ESP32-based
 
 

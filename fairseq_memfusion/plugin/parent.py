@@ -3,6 +3,8 @@
 from pathlib import Path
 from typing import Any
 
+from fairseq.data.data_utils import infer_language_pair
+
 from fairseq_memfusion.errors import InputError
 from fairseq_memfusion.models.config import flag
 from fairseq_memfusion.models.families import config_class, configure
@@ -11,6 +13,7 @@ from fairseq_memfusion.models.presets import ARCHITECTURES
 from fairseq_memfusion.plugin.architectures import settings_of
 from fairseq_memfusion.plugin.model import NetworkModel
 from fairseq_memfusion.plugin.trained import DataIsGone, Trained
+from fairseq_memfusion.runs.data import DataFolder
 from fairseq_memfusion.runs.flags import Flags
 from fairseq_memfusion.runs.trained import checkpoint_of
 from fairseq_memfusion.search.folder import BERT_FOLDER, MODEL_FILE, ModelFolder
@@ -86,8 +89,9 @@ def _symbols(task: Any) -> list[list[str]]:
 
 
 def _trained(checkpoint: Path, data: Path) -> Trained:
+    langs = DataFolder(data).direction(None, None)
     try:
-        return Trained(checkpoint)
+        return Trained(checkpoint, None, langs if all(langs) else infer_language_pair(data))
     except DataIsGone:
         try:
             return Trained(checkpoint, data)  # it may be the same folder, moved

@@ -241,7 +241,7 @@ class Plan:
         task = self.data.task
         if self.parent:
             self.parent.require_fit(settings_of(args.arch, args), task)
-        elif task.folder.has_parent() and not getattr(args, "parent", ""):
+        elif "parent_entries" in task.folder.report and not getattr(args, "parent", ""):
             self.notes.append(
                 "DATA was prepared for fine-tuning: with no --parent, this starts anew"
             )

@@ -179,7 +179,10 @@ class MemfusionTranslationTask(TranslationTask):
         lang, folder = self.cfg.source_lang, self.folder
         sources = self.training_side(lang)
         lines = read_lines(folder.raw_path("train", lang)) if folder.has_text("train") else ()
-        return Lengths.of(sources.sizes if sources else [_LIKELY_LONGEST], most, lines, lang)
+        own = Lengths.of(sources.sizes if sources else [_LIKELY_LONGEST], most, lines, lang)
+        theirs = folder.report.get("parent_lengths", {}).get(lang, (0, 0))
+        usual, longest = (min(most, n) for n in map(max, (own.usual, own.longest), theirs))
+        return Lengths(usual, longest, own.sentences)
 
     @property
     def raw_lines(self) -> RawLines | None:

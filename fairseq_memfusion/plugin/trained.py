@@ -1,6 +1,7 @@
 """A fairseq checkpoint as one of our networks, with the data that it was trained on."""
 
 from argparse import Namespace
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -21,13 +22,18 @@ class DataIsGone(InputError):
 
 
 class Trained:
-    def __init__(self, checkpoint: Path, data: Path | None = None) -> None:
+    def __init__(
+        self, checkpoint: Path, data: Path | None = None, langs: Sequence[str | None] = (None, None)
+    ) -> None:
+        """`langs` are for a checkpoint that does not name its own."""
         state = _read(checkpoint)
         trained = _task_settings(state)
         data = data or dictionaries_of(checkpoint) or Path(str(trained.get("data")).split(":")[0])
         if not data.is_dir():
             raise DataIsGone(f"{checkpoint} was trained on {data}, which is not here: give --data")
-        self.task = task_for(data, trained.get("source_lang"), trained.get("target_lang"))
+        self.task = task_for(
+            data, trained.get("source_lang") or langs[0], trained.get("target_lang") or langs[1]
+        )
         self.langs: tuple[str, str] = self.task.cfg.source_lang, self.task.cfg.target_lang
         self.network, self.arch, self.config = self.load(checkpoint, state)
 

@@ -1,7 +1,9 @@
 """A fairseq data folder, with or without our text pipeline."""
 
+import json
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 from fairseq_memfusion.errors import InputError
 from fairseq_memfusion.text.languages import file_code
@@ -43,9 +45,12 @@ class DataFolder:
         except ValueError:
             raise InputError(f"{path}: damaged (it should hold line numbers)") from None
 
-    def has_parent(self) -> bool:
-        report = self.path / REPORT_FILE
-        return report.is_file() and b'"parent_entries"' in report.read_bytes()
+    @cached_property
+    def report(self) -> dict[str, Any]:
+        try:
+            return json.loads((self.path / REPORT_FILE).read_bytes())
+        except (OSError, ValueError):  # nothing depends on it that has no default
+            return {}
 
     def has_text(self, split: str) -> bool:
         return bool(self.pipeline) and (self.path / "raw" / f"{split}.src").is_file()

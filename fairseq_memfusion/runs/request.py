@@ -83,6 +83,8 @@ class Request:
                 self.refuse_change(name, stored, asked[name])
         if late := STARTING_FLAGS & (names(self.flags) - names(record.user_flags)):
             raise InputError(f"{min(late)} is for a new run, and {self.run} has begun")
+        if self.parent and str(self.parent.resolve()) not in record.user_flags:
+            raise InputError(f"{self.run} has begun from another parent: leave out --parent")
         record.trial_flags = list(self.flags)
         record.fp32 |= self.fp32
         record.data = str(self.data.resolve())

@@ -25,6 +25,7 @@ Terms = str | os.PathLike[str] | Mapping[str, str]  # a file, or each term's tra
 # Spaces and joining hyphens lie between units, so that "open loop" is "open-loop".
 _UNIT = regex.compile(rf"[\w--[{UNSPACED}]]+|(?<!\w)-|-(?!\w)|[^\s\-‐‑]", regex.V1)
 _ALIKE = str.maketrans("’（）", "'()")
+_NOT_SINGULARS = ("new", "doe", "mean", "good")  # of news, does...
 _TIDY = Normalizer(tidies=True)
 
 
@@ -139,6 +140,8 @@ def _fitting(entries: list[_Entry], units: tuple[str, ...]) -> _Entry | None:
 
 def _plurals(word: str) -> list[str]:
     if not (word.isascii() and word[-1].isalpha()) or len(word) < 2 + _is_ordinary(word):
+        return []
+    if word.lower() in _NOT_SINGULARS:
         return []
     if word.endswith(("s", "x", "z", "ch", "sh")):
         return [f"{word}es"]

@@ -7,7 +7,7 @@ import regex
 from fairseq_memfusion.text.slots import NAME, NUMBER, Span, without_overlaps
 
 # Groups repeat only so often, since the library takes quadratic time to go back over a long chain.
-_ALNUM = r"[\p{Latin}\p{Greek}\p{Cyrillic}0-9_]"
+_ALNUM = r"[\p{Latin}\p{Greek}\p{Cyrillic}0-9_²³]"
 _START, _END = rf"(?<!{_ALNUM})", rf"(?!{_ALNUM})"
 
 _URL_PART = r"""[[!-~]--[<>"`()]]"""
@@ -21,6 +21,8 @@ _PLACEHOLDER = "|".join(
         r"\$\(\w{1,60}\)|\$[A-Za-z_][A-Za-z0-9_]*|%[A-Z_]{2,60}%",  # $(CC), $HOME, %PATH%
         r"(?<![0-9])%(?:\d\$|\(\w{1,60}\))?[-+#0]?\d*(?:\.\d+)?(?:ll?|hh?|z)?[a-zEGX@](?![A-Za-z])",
         r"(?<![0-9])%[1-9](?![0-9])",  # Qt
+        r"(?<![0-9])%%|\\[nrt](?![a-z]{3})",
+        rf"{_START}[0-9A-Fa-f]{{2}}(?::[0-9A-Fa-f]{{2}}){{5,7}}{_END}",  # a MAC address
         r"\|[A-Za-z][A-Za-z0-9_-]{0,60}\||&(?:[a-z]{2,8}|#x?[0-9A-Fa-f]+);",  # |name|, &amp;
         r"""</?[A-Za-z0-9][A-Za-z0-9_./:-]{0,60}(?: [a-z:-]+="[^"<>]{0,200}")* ?/?>""",  # <b>
         r"``[ -_a-~]{1,80}``|`(?:(?!' )[ -_a-~]){1,80}`",
@@ -28,7 +30,7 @@ _PLACEHOLDER = "|".join(
 )
 
 _DIGITS = r"(?:[0-9]{1,3}(?: [0-9]{3}){1,4}(?![0-9])|[0-9]+)(?:[.,:][0-9]+){0,15}"
-_VALUE = rf"{_DIGITS}(?:[eE][-+]?[0-9]+|\^-?[0-9]+)?"
+_VALUE = rf"{_DIGITS}(?:[eE][-+]?[0-9]+|\^-?[0-9]+|[⁻⁺]?[⁰¹²³⁴-⁹]+)?"
 _BASE_UNIT = "V(?:A|AC|DC|pp|rms)?|Ah?|Wh?|Hz|[ΩΩ]|[oO]hms?|F|H|s|m[²³]?|g|i?B|b|bps|sps|Pa|J|N·?m?"
 _UNIT = (
     rf"(?:[pnuµμmckKMGT]?(?:{_BASE_UNIT})|dB[mi]?|°[CF]?|℃|℉|K|rpm|RPM|rad|mils?|ppm|px|dpi|m?L|ml)"
@@ -36,7 +38,8 @@ _UNIT = (
 )
 _MEASURE = rf"(?: ?[%‰]| ?{_UNIT}{_END}(?![-'’.][A-Za-z]))"
 _QUANTITY = (
-    rf"(?:± ?|\+/- ?|(?<![^\s(\[（：:=\p{{Han}}])[-+−]|(?<![^\s(])\.)?{_START}{_VALUE}"
+    rf"(?:[≥≤≈≠] ?)?[$€£¥]?"
+    rf"(?:± ?|\+/- ?|(?<![^\s(\[（：:=≥≤≈≠\p{{Han}}])[-+−]|(?<![^\s(])\.)?{_START}{_VALUE}"
     rf"(?:{_MEASURE}?[-–~～/×x*][-+]?{_VALUE}){{0,15}}"
     rf"(?:{_MEASURE}|{_END}(?![-.]{_ALNUM}*[A-Z0-9_]|\.[a-z])|(?=[a-z]{{3,}}{_END}))"
 )
@@ -53,13 +56,13 @@ _CANDIDATE = regex.compile(
 _IN_PATH = regex.compile(rf"(?P<quantity>{_QUANTITY})|{_WORD}", regex.V1)
 # A quick look, since most words of most lines are plain.
 _CHUNK = regex.compile(
-    r"[0-9_%${|&<`@/\\]|[A-Za-z][A-Z]|\w[.:]:?\w|\(\)|\+\+|(?<!\w)[-.]-?[A-Za-z]|-[a-z]+-"
+    r"[0-9_²³%${|&<`@/\\]|[A-Za-z][A-Z]|\w[.:]:?\w|\(\)|\+\+|(?<!\w)[-.]-?[A-Za-z]|-[a-z]+-"
 )
 
 _IS_PATH = regex.compile(r"^[~./]|\\|_|\.[a-z]|/$")
 _ARGUMENTS = regex.compile(r"\((?:[\w.&*\"'=-]{1,40}+(?:, ?)?){1,8}\)", regex.ASCII)
 _IS_IDENTIFIER = regex.compile(
-    r"[0-9_]|[a-z][A-Z]|[A-Z]{2}[a-z]{2}|\w{2}\.[a-z]|\w\.[a-z]{2}|::|->|\(\)|\+\+"
+    r"[0-9_]|[²³]\w|[a-z][A-Z]|[A-Z]{2}[a-z]{2}|\w{2}\.[a-z]|\w\.[a-z]{2}|::|->|\(\)|\+\+"
     r"|^--|^-[A-Za-z]$|^\*?\.[a-z]|[A-Z]{2}[-.][A-Z]"
 )
 _IS_PROSE = regex.compile(r"(?:[a-z]+-)?(?:[0-9]+(?:st|nd|rd|th)|[12][0-9]{2}0s)(?:-[a-z]+)*|_+")

@@ -8,6 +8,7 @@ import regex
 from fairseq_memfusion.text import spacing
 from fairseq_memfusion.text.filling import Segment
 from fairseq_memfusion.text.glossary import Glossary
+from fairseq_memfusion.text.languages import is_chinese, same_language
 from fairseq_memfusion.text.literals import literals_and_doubts
 from fairseq_memfusion.text.number_words import LEFT_TO_THE_MODEL, number_words
 from fairseq_memfusion.text.pipeline import TextPipeline
@@ -27,6 +28,13 @@ from fairseq_memfusion.text.subwords import CONTINUED
 _STAND_INS = "XYZNKQWMPRBCDEFGHJLSTUV"
 # A model that does not know one of these cannot translate it, but a reader may know it.
 _COPIED_IF_UNKNOWN = regex.compile(rf"[^{spacing.RESERVED}{spacing.UNSPACED}]+")
+# Symbols, and letters that English and Chinese have only in names.
+_ODD = regex.compile(
+    rf"[[\p{{L}}\p{{S}}\p{{No}}]--[\x00-\x7f\uff00-\uffff{spacing.RESERVED}{spacing.UNSPACED}]]",
+    regex.V1,
+)
+_LEAST_USES = 20
+_JOINING_HYPHEN = regex.compile(r"(?<=\w)-(?=\p{L})")
 _LONGEST_FAMILIAR = 10  # characters with no spaces
 _IS_SENTENCE = regex.compile(r"\p{Lu}|.*[.!?。！？]\W*$")
 
@@ -72,7 +80,11 @@ class Marker:
         else:
             choices = {TERM: self._stand_ins(pieces)}
         symbols = assign(spans, choices)
-        slotted = with_slots(words, text, spans, symbols, is_source=True)
+        edges = {place for s in spans if s.kind == TERM for place in (s.start - 1, s.end)}
+        spaced = _JOINING_HYPHEN.sub(lambda found: " " if found.start() in edges else "-", text)
+        if spaced != text:  # of motor-driver, a model would not know the "-driver"
+            words = self.pipeline.words.cut(spaced, self.lang)
+        slotted = with_slots(words, spaced, spans, symbols, is_source=True)
         marked = self.pipeline.subwords[self.lang].cut(slotted)
         capitalizes = not self.pipeline.tokenized and bool(_IS_SENTENCE.match(text))
         return Segment(text, pieces, marked, [*zip(symbols, spans, strict=True)], capitalizes)
@@ -107,13 +119,19 @@ class Marker:
         return not all(part in known or part.lower() in known for part in span.text.split("-"))
 
     def _unknown(self, text: str, words: list[str], pieces: list[str]) -> Iterator[Span]:
-        subwords = self.pipeline.subwords[self.lang]
-        if subwords.codes is None or subwords.vocabulary.issuperset(pieces):
+        """Words with a character that the model has never seen, or too seldom to write it."""
+        subwords, counts = self.pipeline.subwords[self.lang], self.pipeline.dictionaries[self.lang]
+        is_all_known = subwords.vocabulary.issuperset(pieces) and not _ODD.search(text)
+        if subwords.codes is None or is_all_known:
             return
+        has_accents = not (is_chinese(self.lang) or same_language(self.lang, "en"))
         for word, start, end in spacing.located(words, text):
             unknown = [p for p in subwords.cut([word]) if p not in subwords.vocabulary]
             characters = "".join(piece.removesuffix(CONTINUED) for piece in unknown)
-            if _COPIED_IF_UNKNOWN.fullmatch(characters) and "’" not in characters:
+            is_rare = _ODD.search(word) and counts.get(word, 0) < _LEAST_USES
+            if (_COPIED_IF_UNKNOWN.fullmatch(characters) and "’" not in characters) or (
+                is_rare and not (has_accents and word[0].isalpha())
+            ):
                 yield Span(start, end, NAME, text[start:end])
 
     def _stand_ins(self, pieces: list[str]) -> list[str]:

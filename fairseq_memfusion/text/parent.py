@@ -1,5 +1,6 @@
 """What a corpus that is prepared for fine-tuning takes from its parent model."""
 
+import json
 import random
 from dataclasses import replace
 from pathlib import Path
@@ -10,6 +11,7 @@ from fairseq_memfusion.text.foreign import foreign_pipeline, has_subwords
 from fairseq_memfusion.text.lines import read_lines
 from fairseq_memfusion.text.pairs import MixedPair
 from fairseq_memfusion.text.pipeline import TextPipeline
+from fairseq_memfusion.text.report import REPORT_FILE
 from fairseq_memfusion.text.settings import Settings
 
 
@@ -51,6 +53,28 @@ def with_parent(settings: Settings, folder: Path, codes: Path | None) -> Setting
         normalize=parent.normalize.tidies,
         chinese_script=parent.normalize.chinese_script,
     )
+
+
+def parent_lengths(folder: Path) -> dict[str, list[int]]:
+    """By language, the usual and the longest line that the parent has learnt, where known."""
+    try:
+        return _stored_lengths(folder)
+    except (ValueError, KeyError, TypeError):
+        raise InputError(f"{folder}: its model.json or {REPORT_FILE} is damaged") from None
+
+
+def _stored_lengths(folder: Path) -> dict[str, list[int]]:
+    if (path := folder / "model.json").is_file():
+        record = json.loads(path.read_bytes())
+        return {record["source_lang"]: [record["lengths"][key] for key in ("usual", "longest")]}
+    if not (path := folder / REPORT_FILE).is_file():
+        return {}
+    report = json.loads(path.read_bytes())
+    earlier = report.get("parent_lengths", {})
+    return {
+        lang: list(map(max, (n["95%"] + 1, n["longest"] + 1), earlier.get(lang, (0, 0))))
+        for lang, n in report["splits"]["train"].get("lengths", {}).items()
+    }
 
 
 def parent_pairs(folder: Path, count: int, settings: Settings) -> list[MixedPair]:

@@ -19,6 +19,7 @@ _CLOSERS = r"[\p{Pe}\p{Pf}\"']*"
 # sentencex fails on unusual spaces and half characters, and takes quadratic time on Chinese.
 _ODD = regex.compile(r"[\s\p{Cs}]")
 _BLOCK = regex.compile(rf".{{2000}}.*?[。！？]+{_CLOSERS}|.+")
+_AFTER_A_UNIT = regex.compile(r"(?<=[0-9] ?°?[ACFHJKNVW]\. )(?=\p{Lu})")  # it sees an initial
 # Where a sentence may be cut, best first. Each is matched at the place of the cut.
 _BREAKS = [
     regex.compile(pattern)
@@ -33,7 +34,8 @@ _BREAKS = [
 
 def sentences_of(text: str, lang: str) -> list[str]:
     language, blocks = lang.partition("_")[0], _BLOCK.findall(_ODD.sub(" ", text))
-    return [sentence for block in blocks for sentence in sentencex.segment(language, block)]
+    found = (sentence for block in blocks for sentence in sentencex.segment(language, block))
+    return [part for sentence in found for part in _AFTER_A_UNIT.split(sentence)]
 
 
 @dataclass(frozen=True)

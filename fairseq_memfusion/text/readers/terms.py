@@ -8,8 +8,9 @@ from pathlib import Path
 
 from fairseq_memfusion.errors import InputError
 from fairseq_memfusion.text.pairs import Pair
+from fairseq_memfusion.text.readers.checks import check_languages
 from fairseq_memfusion.text.readers.inputs import read_splits
-from fairseq_memfusion.text.readers.reading import Reading, checked_encoding
+from fairseq_memfusion.text.readers.reading import Part, Reading, checked_encoding
 
 logger = logging.getLogger(__name__)
 
@@ -17,6 +18,13 @@ MOST_CHARACTERS = 300  # of a term
 _HEADINGS = {"term", "terms", "术语", "術語", "translation", "translations", "译文", "译名", "翻译"}
 # The readers' remedies that are options of preprocess.sh.
 _ABOUT_COLUMNS = re.compile(r"(?:; |: )[^;:]*--(?:columns|src|tgt|sheet).*")
+_REWORDED = {
+    "--encoding": "--glossary-encoding",
+    "sentence pairs": "terms",
+    "a tab between the sides, or two aligned files": "a tab between the sides, or a .csv file",
+    ", or two aligned files": "",
+    " or two aligned text files": "",
+}
 
 
 def read_terms(
@@ -27,8 +35,13 @@ def read_terms(
     unused: list[tuple[Pair, str]] = []
     if isinstance(terms, Mapping):
         pairs = [Pair(*item, "the glossary", n) for n, item in enumerate(terms.items(), 1)]
-    else:
+        if wrong := [p for p in pairs if not all(isinstance(side, str) for side in p[:2])]:
+            raise InputError(f"the glossary maps strings to strings, and not {wrong[0][:2]}")
+        check_languages(Part(pairs, name="the glossary", remedy="turn it round"), langs, False)
+    elif isinstance(terms, str | os.PathLike):
         pairs, unused = _read(Path(terms), langs, encoding)
+    else:
+        raise InputError("give the glossary as a file's path, or as a dict")
     for pair in pairs:
         if max(len(pair.source), len(pair.target)) > MOST_CHARACTERS:
             raise InputError(f"{pair.place}: a term has at most {MOST_CHARACTERS} characters")
@@ -45,7 +58,7 @@ def read_terms(
 def _read(
     path: Path, langs: tuple[str, str], encoding: str | None
 ) -> tuple[list[Pair], list[tuple[Pair, str]]]:
-    if not path.exists():
+    if path.is_dir() or not path.exists():
         raise InputError(f"{path}: no such file")
     try:
         reading = Reading(langs, encoding=checked_encoding(encoding))
@@ -53,7 +66,9 @@ def _read(
     except InputError as error:
         remedy = f"; give two columns, under a first row that names {' and '.join(langs)}"
         message = _ABOUT_COLUMNS.sub(remedy, str(error))
-        raise InputError(message.replace("--encoding", "--glossary-encoding")) from None
+        for theirs, ours in _REWORDED.items():
+            message = message.replace(theirs, ours)
+        raise InputError(message) from None
     pairs = [Pair(_unquoted(p.source), _unquoted(p.target), p.file, p.line) for p in corpus.pairs]
     has_heading = {side.strip().lower() for side in pairs[0][:2]} <= _HEADINGS
     return pairs[has_heading:], corpus.skipped
