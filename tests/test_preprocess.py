@@ -213,14 +213,15 @@ def test_the_binary_files_are_those_of_stock_fairseq(made, tmp_path):
 
 
 def test_the_other_direction_does_not_train_on_its_held_out_sources(tmp_path):
-    from fairseq_memfusion.plugin.survey import TrainingData
+    from fairseq_memfusion.plugin.survey import task_for
 
     write_table(tmp_path / "train.tsv", TRAIN[:20])
     write_table(tmp_path / "held.tsv", [("At 3 A, K3 trips.", TRAIN[3][1].replace(" ", ""))])
     flags = "--src en --tgt zh --train train.tsv --valid held.tsv --test held.tsv --out data"
     assert run([SCRIPT, *flags.split()], tmp_path).returncode == 0
     for langs, left_out in (("en", "zh"), set()), (("zh", "en"), {3}):
-        task = TrainingData(tmp_path / "data", *langs).task
+        task = task_for(tmp_path / "data", *langs)
+        task.load_dataset("train", combine=True)
         assert set(range(20)) - set(task.dataset("train").ordered_indices()) == left_out
         task.load_dataset("train")  # as for translating it
         assert len(task.dataset("train").ordered_indices()) == 20

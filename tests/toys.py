@@ -94,6 +94,10 @@ def parse(arch, *flags):
     return options.parse_args_and_arch(options.get_training_parser(), arguments)
 
 
+def loss_of(model, sample, **options):
+    return model(**sample["net_input"], target=sample["target"], **options)[0]
+
+
 def configuration(arch, *flags):
     return convert_namespace_to_omegaconf(parse(arch, *flags))
 

@@ -14,6 +14,9 @@ from fairseq_memfusion.runs.flags import Flags, as_arguments, names
 from fairseq_memfusion.runs.recipes import RECIPES, SEARCH
 from fairseq_memfusion.runs.record import RunRecord
 from fairseq_memfusion.runs.request import best_checkpoint
+from fairseq_memfusion.runs.trained import checkpoint_of
+from fairseq_memfusion.text.documents import documents_of, joined_documents
+from fairseq_memfusion.text.lines import read_lines, write_text_atomically
 
 # Each would hide, move or garble the lines that are scored, or copy the reference into them.
 _REFUSED = (
@@ -21,6 +24,7 @@ _REFUSED = (
     *("--quiet", "--results-path", "--remove-bpe", "--post-process", "--task"),
     *("--source-lang", "-s", "--target-lang", "-t"),
 )
+_DOCUMENTS = 256  # that are translated together
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -35,6 +39,8 @@ def _parser() -> argparse.ArgumentParser:
     add("--split", "--gen-subset", default="test", help="test (the default), valid or train")
     add("--data", type=Path, help="the data folder, if it has moved since training")
     add_glossary_options(parser, "into RUN/SPLIT.glossary.hyp")
+    add("--rerank", type=Path, metavar="RUN", help="a second run, into RUN/SPLIT.rerank.hyp")
+    add("--documents", action="store_true", help="each whole, into RUN/SPLIT.documents.hyp")
     add = parser.add_mutually_exclusive_group().add_argument
     add("--path", help="checkpoints, joined by colons; default: RUN/checkpoint_best.pt")
     add(
@@ -46,6 +52,16 @@ def _parser() -> argparse.ArgumentParser:
         help="translate together with these runs, into RUN/SPLIT.ensemble.hyp",
     )
     return parser
+
+
+def _write_documents(run: Path, data: DataFolder, split: str, sides: list[Path]) -> list[Path]:
+    """The source's and the reference's, one on each line."""
+    written = [run / f"{split}.documents.{ending}" for ending in ("src", "ref")]
+    for side, path in zip(sides, written, strict=True):
+        lines = list(read_lines(side))
+        documents = joined_documents(lines, documents_of(data.documents(split, len(lines))))
+        write_text_atomically(path, "".join(f"{document}\n" for document in documents))
+    return written
 
 
 def main(argv: list[str]) -> None:
@@ -81,8 +97,16 @@ def main(argv: list[str]) -> None:
         flags |= {"--glossary-encoding": args.glossary_encoding} if args.glossary_encoding else {}
         if args.glossary.exists() and not args.glossary.is_file():
             raise InputError(f"{args.glossary} is read twice, so it must be a file")
-    generate = shlex.join(["fairseq-generate", str(data.path), *as_arguments(flags), *user_flags])
-    kinds = [f".{kind}" for kind in ("ensemble", "glossary") if getattr(args, kind)]
+    if args.rerank:
+        flags["--rerank-with"] = checkpoint_of(args.rerank)
+    command, sources = "fairseq-generate", data.raw_path(args.split, str(source))
+    if args.documents:
+        sources, references = _write_documents(args.run, data, args.split, [sources, references])
+        flags = {k: value for k, value in flags.items() if k not in ("--gen-subset", "--max-tokens")}
+        flags |= {"--input": sources, "--buffer-size": _DOCUMENTS, "--batch-size": _DOCUMENTS}
+        command = "fairseq-interactive"
+    generate = shlex.join([command, str(data.path), *as_arguments(flags), *user_flags])
+    kinds = [f".{k}" for k in ("ensemble", "rerank", "documents", "glossary") if getattr(args, k)]
     output = args.run / f"{args.split}{''.join(kinds)}.hyp"
     tokenized = bool(data.pipeline and data.pipeline.tokenized)
     score = ["sacrebleu", str(references), "--input", str(output), "--metrics", "bleu", "chrf"]
@@ -90,7 +114,7 @@ def main(argv: list[str]) -> None:
     score += ["--width", "2", "--format", "text", "--force"]
     plan = {"references": str(references), "output": str(output), "command": generate}
     plan |= {"lang": str(target), "source_lang": str(source), "data": str(data.path)}
-    plan |= {"sources": str(data.raw_path(args.split, str(source)))}
+    plan |= {"sources": str(sources), "split": "" if args.documents else args.split}
     plan |= {"glossary": str(args.glossary or ""), "encoding": args.glossary_encoding}
     work = Path(argv[0])
     (work / "plan.json").write_text(json.dumps(plan | {"tokenized": tokenized}))

@@ -4,10 +4,13 @@ import json
 import re
 import sys
 from pathlib import Path
+from typing import Any
 
 from fairseq_memfusion.cli.scoring import described, shares
 from fairseq_memfusion.errors import InputError
 from fairseq_memfusion.evaluation.scores import Scorer
+from fairseq_memfusion.runs.data import DataFolder
+from fairseq_memfusion.text.documents import documents_of, joined_documents
 from fairseq_memfusion.text.glossary import load_glossary
 from fairseq_memfusion.text.lines import read_lines, write_text_atomically
 from fairseq_memfusion.text.pipeline import TextPipeline
@@ -24,6 +27,16 @@ def best_translations(generated: Path) -> dict[int, str]:
     return found
 
 
+def _by_document(plan: dict[str, Any], scorer: Scorer, *sides: list[str]) -> dict[str, float]:
+    """Comparable with the BLEU of `--documents`."""
+    data = DataFolder(Path(plan["data"]))
+    if not data.has_documents(plan["split"]):
+        return {}
+    documents = documents_of(data.documents(plan["split"], len(sides[0])))
+    hyps, refs = (joined_documents(lines, documents) for lines in sides)
+    return {"documents": len(documents), "document_bleu": scorer.score(hyps, refs)["bleu"]}
+
+
 def main(argv: list[str]) -> None:
     work = Path(argv[0])
     plan = json.loads((work / "plan.json").read_text())
@@ -35,18 +48,22 @@ def main(argv: list[str]) -> None:
             f"{len(references):,}: a score over some of them would mislead"
         )
     translations = [found[number] for number in range(len(references))]
-    scores = Scorer(plan["lang"], plan["tokenized"]).score(translations, references)
+    scorer = Scorer(plan["lang"], plan["tokenized"])
+    scores = scorer.score(translations, references)
+    by_document = _by_document(plan, scorer, translations, references)
     output = Path(plan["output"])
     glossary = None
     if plan["glossary"]:
         langs, pipeline = (plan["source_lang"], plan["lang"]), TextPipeline.load(Path(plan["data"]))
         glossary = load_glossary(plan["glossary"], langs, plan["encoding"], pipeline)
     kept = shares(list(read_lines(Path(plan["sources"]))), translations, references, glossary)
-    report = json.dumps({**scores, **kept, "command": plan["command"]}, indent=2)
+    report = json.dumps({**scores, **by_document, **kept, "command": plan["command"]}, indent=2)
     write_text_atomically(output, "".join(f"{line}\n" for line in translations))
     write_text_atomically(output.with_suffix(".json"), report + "\n")
     lacking = filter(None, map(_LACKING.match, read_lines(work / "log")))
     for match in sorted(lacking, key=lambda match: int(match[1])):
         print(match.string, file=sys.stderr)
     print(*described(kept), sep="\n")
+    if by_document:
+        print("BLEU of the {documents:,} documents: {document_bleu:.2f}".format(**by_document))
     print(f"wrote {output} and {output.with_suffix('.json')}")

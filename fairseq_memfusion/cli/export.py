@@ -10,7 +10,7 @@ from fairseq_memfusion.errors import InputError
 from fairseq_memfusion.outputs import OutputFolder
 from fairseq_memfusion.runs.recipes import RECIPES, SEARCH
 from fairseq_memfusion.runs.record import RECORD_FILE, RunRecord
-from fairseq_memfusion.runs.trained import checkpoint_of
+from fairseq_memfusion.runs.trained import beam_of, checkpoint_of
 
 _NUMBERED = re.compile(r"checkpoint(?:(\d+)|_\d+_(\d+))\.pt")  # by epoch, or by update
 _EXPORT = OutputFolder(
@@ -60,16 +60,15 @@ def main(argv: list[str]) -> None:
     if args.run.resolve().is_relative_to(args.out.resolve()):
         raise InputError(f"{args.out} holds what is to be exported: choose another --out")
     _EXPORT.require_writable(args.out, args.overwrite)
-    run = checkpoint.parent
-    beam = RECIPES[RunRecord.load(run).recipe].beam if (run / RECORD_FILE).is_file() else None
+    beam = beam_of(checkpoint)
 
     logging.disable(logging.INFO)  # fairseq's
     from fairseq_memfusion.plugin.export import Export  # only now: fairseq takes seconds
 
-    export = Export(checkpoint, args.data, beam or int(SEARCH["beam"]))
+    export = Export(checkpoint, args.data, beam)
     write = export.as_stock() if args.format == "fairseq" else export.as_folder(args.bpe_codes)
     if args.run.is_dir() and not args.no_average:
-        export.average_if_better(_numbered_checkpoints(run))
+        export.average_if_better(_numbered_checkpoints(checkpoint.parent))
     with tempfile.TemporaryDirectory(prefix="memfusion-") as work:
         (folder := Path(work, "model")).mkdir()
         write(folder)

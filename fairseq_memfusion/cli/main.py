@@ -11,9 +11,11 @@ from fairseq_memfusion.processes import die_with_parent
 COMMANDS = {
     "demo": "prepare, train, score and translate a synthetic sample",
     "export": "write a run's model as one portable folder",
+    "heads": "rank a model's attention heads, and draw BLEU as they are removed",
     "list": "show the architectures and recipes",
     "score": "BLEU and chrF of a translation",
-    "translate": "translate text with such a folder",
+    "substitute": "make up pairs by putting rare words where a language model finds they fit",
+    "translate": "translate text with a model folder",
     "user-dir": "print the path to give fairseq's --user-dir",
 }
 # The parts of preprocess.sh, train.sh and evaluate.sh that are written in Python.

@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import math
 import sys
 from collections.abc import Iterable, Iterator
 from itertools import count
@@ -30,6 +31,8 @@ def _parser() -> argparse.ArgumentParser:
     add_glossary_options(parser, "terms and their translations")
     add("--no-copy", dest="copy", action="store_false", help="spell out numbers and identifiers")
     add("--no-split", dest="split", action="store_false", help="translate each line whole")
+    add("--documents", action="store_true", help="a blank line ends each; one line out for each")
+    add("--rerank", type=Path, metavar="MODEL", help="a second model, whose scores count as much")
     add("--beam", type=int, metavar="N", help="default: as the run was scored, mostly 5")
     add("--length-penalty", type=float, default=1.0, metavar="X", help="above 1 is longer")
     add("--device", default="cpu", help="such as cuda; default: %(default)s")
@@ -38,6 +41,8 @@ def _parser() -> argparse.ArgumentParser:
     add = parser.add_argument_group("each of these makes every line of output JSON").add_argument
     add("--scores", action="store_true", help="add the log-probability for each token")
     add("--nbest", type=int, metavar="N", help="give up to N translations, best first")
+    add("--diverse", action="store_true", help="with --nbest: let single attention heads lead")
+    add("--pairs", action="store_true", help="weighted pairs, for preprocess.sh --made-up")
     add("--alignments", action="store_true", help="add the source piece of each target piece")
     return parser
 
@@ -50,6 +55,15 @@ def _as_json(found: list["Translation"], alignments: bool) -> str:
     return json.dumps({"translations": translations}, ensure_ascii=False)
 
 
+def _as_pairs(source: str, found: list["Translation"], langs: tuple[str, str]) -> str:
+    """A line's translations share its weight. Each has its probability for a token."""
+    pairs = (
+        {langs[0]: source, langs[1]: one.text, "weight": round(math.exp(one.score) / len(found), 4)}
+        for one in found
+    )
+    return "\n".join(json.dumps(pair, ensure_ascii=False) for pair in pairs)
+
+
 def _first_lines_apart(batches: Iterator[list[str]]) -> Iterable[list[str]]:
     first = next(batches, [])
     yield from (first[:_FIRST_LINES], first[_FIRST_LINES:])
@@ -58,34 +72,46 @@ def _first_lines_apart(batches: Iterator[list[str]]) -> Iterable[list[str]]:
 
 def main(argv: list[str]) -> None:
     args = _parser().parse_args(argv)
+    if args.diverse and not args.nbest:
+        raise InputError("--diverse needs --nbest")
+    if args.pairs and (args.scores or args.alignments):
+        raise InputError("--pairs goes with neither --scores nor --alignments")
     # Only now, so that --help need not wait for them.
     from fairseq_memfusion.search.lines import report
     from fairseq_memfusion.search.translator import Translator
+    from fairseq_memfusion.text.documents import paragraphs
     from fairseq_memfusion.text.progress import with_progress
     from fairseq_memfusion.text.readers.stream import STDIN, lines_of
 
     options = ["fast", "split", "copy", "beam", "length_penalty", "device", "threads"]
-    options += ["glossary", "glossary_encoding"]
+    options += ["glossary", "glossary_encoding", "rerank", "diverse"]
     translator = Translator.load(args.models, **{name: getattr(args, name) for name in options})
     nbest = 1 if args.nbest is None else args.nbest
     translator.hypotheses([], nbest, args.alignments)  # refuses bad options before any input
-    is_plain = not (args.scores or args.nbest or args.alignments)
+
+    def written(text: str, found: list["Translation"]) -> str:
+        if args.pairs:
+            return _as_pairs(text, found, (translator.source_lang, translator.target_lang))
+        is_json = args.scores or args.nbest or args.alignments
+        return _as_json(found, args.alignments) if is_json else found[0].text
 
     source = STDIN if args.input in (None, Path("-")) else args.input
     with (
-        opened_output(args.output, source, args.models) as out,
+        opened_output(args.output, source, [*args.models, *filter(None, [args.rerank])]) as out,
         lines_of(source, translator.source_lang, args.encoding) as (batches, total),
     ):
+        if args.documents:
+            batches, total = paragraphs(batches), None
 
         def translated() -> Iterator[None]:
             numbers = count(1)
             for batch in _first_lines_apart(batches):
-                for found in translator.hypotheses(batch, nbest, args.alignments):
+                results = translator.hypotheses(batch, nbest, args.alignments)
+                for text, found in zip(batch, results, strict=True):
                     number = next(numbers)
                     if found[0].missing and sys.stderr:
                         print(report(number, found[0].missing), file=sys.stderr)
-                    line = found[0].text if is_plain else _as_json(found, args.alignments)
-                    out.write(f"{line}\n".encode(errors="replace"))
+                    out.write(f"{written(text, found)}\n".encode(errors="replace"))
                     yield
                 out.flush()
 

@@ -58,7 +58,7 @@ class History:
         self.earlier = map_tensors(lambda _, x: x.flatten(0, 1)[cells], self.earlier)
 
 
-class _Attention(nn.Module):
+class Attention(nn.Module):
     """out(softmax(Q K^T / sqrt(head_dim)) V), head by head. `width` is that of all the heads."""
 
     def __init__(self, dim: int, heads: int, dropout: float, width: int = 0) -> None:
@@ -92,7 +92,7 @@ def _projections(in_dim: int, dim: int, count: int) -> Linear:
     return fused
 
 
-class SelfAttention(_Attention):
+class SelfAttention(Attention):
     def __init__(self, dim: int, heads: int, dropout: float, width: int = 0) -> None:
         super().__init__(dim, heads, dropout, width)
         self.query_key_value = _projections(dim, self.width, 3)
@@ -134,7 +134,7 @@ class RelativeSelfAttention(SelfAttention):
         return self._join(join_heads(read), layout)
 
 
-class CrossAttention(_Attention):
+class CrossAttention(Attention):
     def __init__(
         self, dim: int, memory_dim: int, heads: int, dropout: float, width: int = 0
     ) -> None:

@@ -78,15 +78,16 @@ class _ChunkedLoss(torch.autograd.Function):
         grad_weight.index_add_(0, target, exact_x, alpha=-peak)
 
         normalizers = []
-        fast_weight, size = weight.to(fast), _CHUNK_ROWS
-        for rows, grad_rows in zip(exact_x.to(fast).split(size), grad_x.split(size), strict=True):
+        fast_weight = weight.to(fast)
+        chunks = (whole.split(_CHUNK_ROWS) for whole in (x.to(fast), exact_x.to(fast), grad_x))
+        for rows, counted_rows, grad_rows in zip(*chunks, strict=True):
             logits = product(rows, fast_weight)
             largest = logits.amax(1)
             probs = torch.softmax(logits, 1, out=logits)
             normalizers.append(largest.to(exact) - probs.amax(1).to(exact).log())
             if learn:
                 grad_rows += product(probs, fast_weight.T)
-                grad_weight += weight_gradient(probs, rows)
+                grad_weight += weight_gradient(probs, counted_rows)
         ctx.save_for_backward(grad_x.mul_(counted[:, None]), grad_weight)
 
         normalizer = torch.cat(normalizers) * counted
@@ -105,7 +106,7 @@ def smoothed_cross_entropy(
     features: Tensor, weight: Tensor, target: Tensor, counted: Tensor, smoothing: float
 ) -> tuple[Tensor, Tensor]:
     """[rows, dim], [vocabulary, dim], [rows], [rows] -> the loss and the negative
-    log-likelihood, each summed over the counted rows."""
+    log-likelihood, each summed over the rows, times as much as they are `counted`."""
     learn = torch.is_grad_enabled()
     if weight.is_cpu and weight.element_size() > 2:
         return _ChunkedLoss.apply(features, weight, target, counted, smoothing, learn)

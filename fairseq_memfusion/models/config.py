@@ -35,6 +35,7 @@ class NetworkConfig:
     decoder_embed_dim: int = option(512, "width of the target embeddings")
     share_decoder_input_output_embed: bool = option(False, "tie the output layer to the embeddings")
     share_all_embeddings: bool = option(False, "one table for both sides and the output layer")
+    right_to_left: bool = option(False, "write each translation from its end")
     max_source_positions: int = option(1024, "longest source, in tokens")
     max_target_positions: int = option(1024, "longest target, in tokens")
 

@@ -43,7 +43,9 @@ def configure(arch: str, size: str = DEFAULT_SIZE, **settings: Any) -> Any:
 
 
 def build_network(arch: str, config: Any, vocabularies: Vocabularies) -> Network:
-    return FAMILIES[ARCHITECTURES[arch].family].network(config, vocabularies)
+    network = FAMILIES[ARCHITECTURES[arch].family].network(config, vocabularies)
+    network.right_to_left = config.right_to_left
+    return network
 
 
 def _check_choice(name: str, value: str, choices: tuple[str, ...]) -> None:

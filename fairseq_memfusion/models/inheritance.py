@@ -35,7 +35,7 @@ def require_inheritable(child: Any, parent: Any) -> None:
     if bool(child.needs().bert) != bool(parent.needs().bert):
         raise InputError("one of the two has --source-bert, and the other has not")
     for name, value in inherited_settings(parent).items():
-        if (ours := getattr(child, name)) != value:
+        if (ours := getattr(child, name)) != value and name != "right_to_left":
             raise InputError(f"it has {flag(name)} {value}, and this model would have {ours}")
 
 

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from fairseq_memfusion.layers.layout import Hypotheses, Layout, Memory
 from fairseq_memfusion.layers.linear import linear
 from fairseq_memfusion.layers.loss import divergence, smoothed_cross_entropy
+from fairseq_memfusion.layers.order import reordered, reversal
 
 
 @dataclass(frozen=True)
@@ -60,6 +61,7 @@ class Network(nn.Module):
     """Token tensors are [batch, length], padded on either side."""
 
     output_weight: Tensor  # [target vocabulary, dim]
+    right_to_left = False  # `step` then goes backwards. Whole targets stay in reading order
     needs_document_counts = False
     has_attention = True
     traceable = True  # whether it reads tokens alone, and no Python loop depends on their number
@@ -67,7 +69,7 @@ class Network(nn.Module):
 
     def __init__(self, vocabularies: Vocabularies) -> None:
         super().__init__()
-        self.pad = vocabularies.pad
+        self.pad, self.eos = vocabularies.pad, vocabularies.eos
 
     def encode(self, source: Tensor, annotations: Annotations) -> Encoded:
         raise NotImplementedError
@@ -115,30 +117,54 @@ class Network(nn.Module):
         ]
 
     def loss(
-        self, previous: Tensor, encoded: Encoded, target: Tensor, smoothing: float
+        self,
+        previous: Tensor,
+        encoded: Encoded,
+        target: Tensor,
+        smoothing: float,
+        weights: Tensor | None = None,
     ) -> tuple[Tensor, Tensor]:
-        """The summed label-smoothed loss and negative log-likelihood, without the full logits."""
+        """The summed label-smoothed loss and negative log-likelihood, without the full logits.
+        `weights` has one for each sentence."""
         layout = Layout(previous != self.pad)
-        target, counted = layout.pack(target), layout.pack(target != self.pad)
+        target, counted = layout.pack(target), layout.pack(self._counted(target, weights))
         return _summed(self._outputs(previous, layout, encoded), target, counted, smoothing)
 
     def paired_loss(
-        self, previous: Tensor, passes: list[Encoded], target: Tensor, smoothing: float
+        self,
+        previous: Tensor,
+        passes: list[Encoded],
+        target: Tensor,
+        smoothing: float,
+        weights: Tensor | None = None,
     ) -> tuple[Tensor, Tensor, Tensor]:
         """The mean `loss` of two passes over one batch, and how far their predictions diverge."""
         layout = Layout(previous != self.pad)
-        target, counted = layout.pack(target), layout.pack(target != self.pad)
+        target, counted = layout.pack(target), layout.pack(self._counted(target, weights))
         one, other = (self._outputs(previous, layout, encoded) for encoded in passes)
         losses = zip(*(_summed(x, target, counted, smoothing) for x in (one, other)), strict=True)
         loss, nll = (torch.stack(both).mean() for both in losses)
         return loss, nll, divergence(one[0][0], other[0][0], self.output_weight, counted)
 
+    def as_written(self, previous: Tensor) -> Tensor:
+        """What `features` takes."""
+        order = reversal(previous, self.pad, self.eos) if self.right_to_left else None
+        return reordered(previous, order)
+
+    def _counted(self, target: Tensor, weights: Tensor | None) -> Tensor:
+        return target != self.pad if weights is None else (target != self.pad) * weights[:, None]
+
     def _outputs(
         self, previous: Tensor, layout: Layout, encoded: Encoded
     ) -> list[tuple[Tensor, Tensor]]:
+        previous = self.as_written(previous)
         features = self.features(previous, layout, encoded)
         sides = self.side_outputs(layout.pack(previous), features) if self.training else []
-        return [(features, self.output_weight), *sides]
+        outputs = [(features, self.output_weight), *sides]
+        if not self.right_to_left:
+            return outputs
+        order = reversal(previous.roll(-1, 1), self.pad, self.eos)  # of the words that it predicts
+        return [(layout.pack(reordered(layout.unpack(x), order)), w) for x, w in outputs]
 
 
 def _summed(

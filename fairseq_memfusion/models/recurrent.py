@@ -87,7 +87,7 @@ class Recurrent(Network):
     def validation_counts(self, previous: Tensor, encoded: Encoded) -> dict[str, Tensor]:
         """How often the box holds the full softmax's best word, after the reference's prefix."""
         assert self.box is not None
-        layout = Layout(previous != self.pad)
+        layout, previous = Layout(previous != self.pad), self.as_written(previous)
         features = self.features(previous, layout, encoded)
         embedded = self.decoder.table(layout.pack(previous))
         words, _ = self.box.propose(embedded, features)

@@ -13,6 +13,7 @@ from fairseq_memfusion.layers.gate import Gate
 from fairseq_memfusion.layers.layout import Layout, Memory
 from fairseq_memfusion.layers.linear import Linear, compute_dtype
 from fairseq_memfusion.layers.multichannel import MemoryGRU
+from fairseq_memfusion.layers.order import reordered, reversal
 from fairseq_memfusion.layers.pruning import Pruning
 from fairseq_memfusion.layers.recurrent import ENCODER_CELLS, CellState, RecurrentLayer
 from fairseq_memfusion.models.network import Annotations, Encoded, Vocabularies
@@ -38,24 +39,6 @@ class RecurrentEncoded(Encoded):
             [tuple(part[sentences] for part in state) for state in self.last],
             *(None if x is None else x[sentences] for x in (self.analysis, self.kept)),
         )
-
-
-def reversal(source: Tensor, pad: int, eos: int) -> Tensor:
-    """[batch, length]: the places to take tokens from, so that the words run last to first.
-    Padding and the end mark stay where they are. Doing it twice undoes it."""
-    is_word = (source != pad) & (source != eos)
-    words_first = torch.argsort((~is_word).byte(), dim=1, stable=True)
-    words_after = is_word.sum(1, keepdim=True) - is_word.cumsum(1, dtype=torch.long)
-    places = torch.arange(source.size(1), device=source.device)
-    return torch.where(is_word, words_first.gather(1, words_after), places)
-
-
-def _reordered(grid: Tensor, order: Tensor | None) -> Tensor:
-    if order is None:
-        return grid
-    # Indexing with two tensors would sort them in a GPU's backward pass.
-    starts = torch.arange(0, order.numel(), order.size(1), device=grid.device)[:, None]
-    return grid.flatten(0, 1).index_select(0, (starts + order).flatten()).view(grid.shape)
 
 
 def _joined(directions: list[Tensor]) -> Tensor:
@@ -126,7 +109,7 @@ class Encoder(nn.Module):
         order = reversal(source, self.pad, self.eos) if self.reverses else None
         states, last = self._read(self._embed(source, annotations, layout, order), layout)
         if order is not None:
-            states = layout.pack(_reordered(layout.unpack(states), order))
+            states = layout.pack(reordered(layout.unpack(states), order))
         summary = last[-1][0]
         if self.self_attention is not None:
             update = _UPDATE_SCALE * self.dropout(self.self_attention(self.norm(states), layout))
@@ -145,11 +128,11 @@ class Encoder(nn.Module):
     def _embed(
         self, source: Tensor, annotations: Annotations, layout: Layout, order: Tensor | None
     ) -> Tensor:
-        x = self.table(layout.pack(_reordered(source, order)))
+        x = self.table(layout.pack(reordered(source, order)))
         x = x.to(compute_dtype(x))
         if self.vectors is not None:
             assert annotations.vectors is not None
-            vectors = layout.pack(_reordered(annotations.vectors, order)).to(x.dtype)
+            vectors = layout.pack(reordered(annotations.vectors, order)).to(x.dtype)
             x = x + _UPDATE_SCALE * self.vectors(self.dropout(vectors))
         return self.dropout(x)
 

@@ -28,6 +28,11 @@ from fairseq_memfusion.plugin.model import NetworkModel
 _TASK_OPTIONS = ("max_source_positions", "max_target_positions")  # the task declares these flags
 
 
+def arch_of(cfg: Any) -> str:
+    """From a model's Hydra settings, or its flags."""
+    return getattr(cfg, "_name", None) or cfg.arch
+
+
 def settings_of(arch: str, cfg: Any) -> Any:
     names = ["size", *(f.name for f in dataclasses.fields(config_class(arch)))]
     given = {name: getattr(cfg, name, None) for name in names}
@@ -59,13 +64,18 @@ def _register_family(name: str, config: Any) -> None:
 
         @classmethod
         def build_model(cls, cfg: Any, task: Any) -> NetworkModel:
-            arch = getattr(cfg, "_name", None) or cfg.arch
+            arch = arch_of(cfg)
             if arch not in ARCHITECTURES:
                 raise InputError(f"{arch} is a family: `memfusion list` shows its architectures")
             settings = settings_of(arch, cfg)
             source, target = task.source_dictionary, task.target_dictionary
             if settings.share_all_embeddings and source != target:
                 raise InputError("--share-all-embeddings needs one dictionary for both languages")
+            if settings.right_to_left and not hasattr(task, "annotator"):
+                raise InputError(
+                    "a right-to-left model would give its words backwards here: give --task "
+                    "memfusion_translation"
+                )
             keep_freed_memory()
             sizes, identities = (0, 0), {}
             if (needs := settings.needs()) != Needs():

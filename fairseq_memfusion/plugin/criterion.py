@@ -36,11 +36,15 @@ class MemfusionCriterion(LabelSmoothedCrossEntropyCriterion):
         if not self.r_drop >= 0:
             raise InputError("--r-drop must be at least 0")
 
+    def is_fused(self, model: Any) -> bool:
+        """Whether the model works out the loss, and gives no logits."""
+        return hasattr(model, "network") and not self.report_accuracy
+
     def forward(
         self, model: Any, sample: dict[str, Any], reduce: bool = True
     ) -> tuple[Tensor, int, dict[str, Any]]:
         with torch.autocast("cpu", torch.bfloat16, enabled=self.cpu_bf16 and model.training):
-            if self.report_accuracy or not reduce or not hasattr(model, "network"):
+            if not (reduce and self.is_fused(model)):
                 if self.r_drop and model.training:
                     raise InputError("--r-drop takes our architectures, and no --report-accuracy")
                 return super().forward(model, sample, reduce)  # these need the logits
@@ -49,7 +53,11 @@ class MemfusionCriterion(LabelSmoothedCrossEntropyCriterion):
                 target = target.clone()
                 target[:, : self.ignore_prefix_size] = self.padding_idx
             loss, nll_loss = model(
-                **sample["net_input"], target=target, label_smoothing=self.eps, r_drop=self.r_drop
+                **sample["net_input"],
+                target=target,
+                label_smoothing=self.eps,
+                r_drop=self.r_drop,
+                weights=sample.get("weights"),
             )
         sample_size = len(target) if self.sentence_avg else sample["ntokens"]
         logged = {

@@ -17,6 +17,7 @@ from fairseq_memfusion.plugin.stock import (
     stock_checkpoint,
 )
 from fairseq_memfusion.plugin.trained import Trained
+from fairseq_memfusion.plugin.trial import Trial
 from fairseq_memfusion.processes import usable_cores
 from fairseq_memfusion.search.batches import search
 from fairseq_memfusion.search.beam import Settings, Source
@@ -33,7 +34,6 @@ from fairseq_memfusion.text.languages import file_code
 
 STOCK_CHECKPOINT = "model.pt"
 _AVERAGED = (2, 3, 5, 10)  # how many of the last checkpoints are tried
-_MOST_VALIDATION = 2000  # sentences
 
 
 class Export(Trained):
@@ -45,17 +45,15 @@ class Export(Trained):
     def average_if_better(self, others: list[Path]) -> None:
         """`others` are in the order of training. Means of the last few compete with this one."""
         counts = sorted({min(count, len(others)) for count in _AVERAGED} - {0, 1})
-        if not counts or not (validation := self._validation()):
+        if not counts:
             return
-        sources, segments, references = validation
-        steps = Steps([self.network], self.config.max_target_positions)
-        engines, scorer = Engines(steps, usable_cores()), Scorer(self.langs[1], self._tokenized)
+        try:
+            trial = Trial(self, "valid", self.beam)
+        except FileNotFoundError:
+            return
 
         def bleu(name: str) -> float:
-            engines.weights_changed()
-            beams = search(engines.choose(len(sources)), sources, Settings(self.beam))
-            hyps = [self._text(b[0].tokens, s) for b, s in zip(beams, segments, strict=True)]
-            score = scorer.score(hyps, references)["bleu"]
+            score = trial.bleu()
             print(f"validation BLEU {score:6.2f}  {name}", flush=True)
             return score
 
@@ -78,41 +76,8 @@ class Export(Trained):
         self.origin["validation_bleu"] = round(best, 2)
 
     @property
-    def _tokenized(self) -> bool:
-        return not self.task.pipeline or self.task.pipeline.tokenized
-
-    @property
     def _knows_slots(self) -> bool:
         return bool(self.task.pipeline and self.task.marker(self.task.pipeline).knows_slots)
-
-    def _text(self, tokens: Any, segment: Segment | None = None) -> str:
-        if segment:
-            words, _ = segment.fill(self.task.tgt_dict.string(tokens).split())
-            return self.task.pipeline.words.join(words)
-        if not self.task.pipeline:
-            return self.task.tgt_dict.string(tokens, "subword_nmt")
-        return self.task.pipeline.decode(self.task.tgt_dict.string(tokens))
-
-    def _validation(self) -> tuple[list[Source], list[Segment | None], list[str]] | None:
-        try:
-            self.task.load_dataset("valid")
-        except FileNotFoundError:
-            return None
-        dataset, folder = self.task.dataset("valid"), self.task.folder
-        fitting = (dataset.src_sizes <= self.config.max_source_positions).nonzero()[0].tolist()
-        chosen = fitting[:: 1 + len(fitting) // _MOST_VALIDATION]
-        annotations = self.task.annotator.of_split("valid", dataset.src_sizes, None)
-        sources = [
-            Source(dataset.src[i].numpy(), {key: rows[i] for key, rows in annotations.items()})
-            for i in chosen
-        ]
-        if not folder.has_text("valid"):
-            return sources, [None] * len(chosen), [self._text(dataset.tgt[i]) for i in chosen]
-        texts, references = (folder.references("valid", c, len(dataset)) for c in self.langs)
-        encoder = SourceEncoder(self.task.marker(self.task.pipeline))
-        segments = [encoder.segment(texts[i], self.config.max_source_positions) for i in chosen]
-        sources = [encoder(s, old.annotations) for s, old in zip(segments, sources, strict=True)]
-        return sources, list(segments), [references[i] for i in chosen]
 
     def as_folder(self, codes: Path | None) -> Callable[[Path], None]:
         """Check that it can be done, and give the function that writes it."""

@@ -39,6 +39,7 @@ class Generator:
         self.symbols_to_strip_from_output = stock.symbols_to_strip_from_output
         steps = Steps([model.network for model in stock.model.models], stock.max_len)
         self.engines = Engines(steps, torch.get_num_threads())
+        self.find = search
         self.settings = Settings(
             beam=stock.beam_size,
             nbest=nbest or stock.beam_size,
@@ -55,7 +56,7 @@ class Generator:
         return self.search(sources_of(sample["net_input"]))
 
     def search(self, sources: list[Source]) -> list[Beam]:
-        beams = search(self.engines.choose(len(sources)), sources, self.settings)
+        beams = self.find(self.engines.choose(len(sources)), sources, self.settings)
         return [[_as_fairseqs(hypothesis) for hypothesis in beam] for beam in beams]
 
 

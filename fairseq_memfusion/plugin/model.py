@@ -154,6 +154,7 @@ class NetworkModel(FairseqEncoderDecoderModel):
             Decoder(network, task.target_dictionary, max_lengths[1]),
         )
         self.network = network
+        self.side_network: Network | None = None  # shares the encoder, and serves only in training
         self.register_buffer("format_version", torch.tensor(CHECKPOINT_FORMAT))
         for name, identity in identities.items():
             self.register_buffer(f"{name}_identity", identity)
@@ -172,22 +173,26 @@ class NetworkModel(FairseqEncoderDecoderModel):
         target: Tensor | None = None,
         label_smoothing: float = 0.0,
         r_drop: float = 0.0,
+        weights: Tensor | None = None,
+        network: Network | None = None,
         **annotations: Tensor,
     ) -> tuple[Tensor, Any]:
-        """Logits, as fairseq's criterions expect. With a target, the loss and the NLL instead."""
+        """Logits, as fairseq's criterions expect. With a target, the loss and the NLL instead:
+        those of the `side_network`, if that is given as `network`."""
         if self.training and self._count_documents:
             self.network.set_document_counts(self._count_documents())
             self._count_documents = None
         encoder_out = self.encoder(src_tokens, **annotations)
         if target is None:
             return self.decoder(prev_output_tokens, encoder_out)
+        network = network or self.network
         if r_drop and self.training:
             passes = [encoder_out.encoded, self.encoder(src_tokens, **annotations).encoded]
-            loss, nll, apart = self.network.paired_loss(
-                prev_output_tokens, passes, target, label_smoothing
+            loss, nll, apart = network.paired_loss(
+                prev_output_tokens, passes, target, label_smoothing, weights
             )
             return loss + r_drop / 2 * apart, nll  # half the paper's, which sums the two passes
-        return self.network.loss(prev_output_tokens, encoder_out.encoded, target, label_smoothing)
+        return network.loss(prev_output_tokens, encoder_out.encoded, target, label_smoothing, weights)
 
     def validation_counts(self, prev_output_tokens: Tensor, **source: Tensor) -> dict[str, Tensor]:
         if not self.network.words_a_step:
@@ -202,9 +207,11 @@ class NetworkModel(FairseqEncoderDecoderModel):
         if version > CHECKPOINT_FORMAT:
             raise InputError(f"the checkpoint's format ({version}) needs a newer fairseq_memfusion")
         self.require_same_inputs(state_dict)
-        if getattr(self.network, "box", None) is None:  # no other weight depends on a box
-            for key in [key for key in state_dict if key.startswith("network.box.")]:
-                del state_dict[key]
+        # No other weight depends on these.
+        parts = {"network.box.": getattr(self.network, "box", None), "side_network.": self.side_network}
+        absent = tuple(prefix for prefix, part in parts.items() if part is None)
+        for key in [key for key in state_dict if key.startswith(absent)]:
+            del state_dict[key]
         self._count_documents = None  # a checkpoint brings its own counts
 
     def require_same_inputs(self, state_dict: dict[str, Tensor]) -> None:

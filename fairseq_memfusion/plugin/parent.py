@@ -10,7 +10,7 @@ from fairseq_memfusion.models.config import flag
 from fairseq_memfusion.models.families import config_class, configure
 from fairseq_memfusion.models.inheritance import inherit, inherited_settings, require_inheritable
 from fairseq_memfusion.models.presets import ARCHITECTURES
-from fairseq_memfusion.plugin.architectures import settings_of
+from fairseq_memfusion.plugin.architectures import arch_of, settings_of
 from fairseq_memfusion.plugin.model import NetworkModel
 from fairseq_memfusion.plugin.trained import DataIsGone, Trained
 from fairseq_memfusion.runs.data import DataFolder
@@ -76,7 +76,7 @@ class Parent:
     def start(self, model: Any, cfg: Any, task: Any) -> None:
         if not isinstance(model, NetworkModel):
             raise InputError("--parent takes one of our architectures: see `memfusion list`")
-        self.require_fit(settings_of(getattr(cfg, "_name", None) or cfg.arch, cfg), task)
+        self.require_fit(settings_of(arch_of(cfg), cfg), task)
         try:
             model.require_same_inputs({f"{k}_identity": x for k, x in self._identities.items()})
             inherit(model.network, self._network, *_symbols(task))

@@ -13,6 +13,7 @@ from fairseq_memfusion import USER_DIR
 from fairseq_memfusion.errors import InputError
 from fairseq_memfusion.layers.cpu import has_native_bfloat16
 from fairseq_memfusion.plugin.architectures import settings_of
+from fairseq_memfusion.plugin.methods.word_vectors import check_word_vectors
 from fairseq_memfusion.plugin.parent import Parent
 from fairseq_memfusion.plugin.resumption import Resumption
 from fairseq_memfusion.plugin.survey import TrainingData, parse_training_flags, read_checkpoint
@@ -60,7 +61,7 @@ class Plan:
         self.ranks, self.gpus = self._choose_ranks(args, gpus)
         self.user_flags = without(self.user_flags, {_WORLD_SIZE})
         self.flags[_WORLD_SIZE] = sum(self.ranks)
-        self.data = TrainingData(request.data, args.source_lang, args.target_lang)
+        self.data = TrainingData(request.data, args)
         if not self.record.source_lang:
             self._choose(args)
         self.flags["--source-lang"] = self.record.source_lang
@@ -76,6 +77,8 @@ class Plan:
             self.finished = self.resumed.why_finished(args, self.record.updates)
         else:
             self._check_parent(args)
+            if vectors := getattr(args, "word_vectors", ""):
+                check_word_vectors(vectors)
         self.command = ["fairseq-train", *self._arguments()]
         budget, used = args.stop_time_hours * 3600, self.resumed.seconds if self.resumed else 0
         self.seconds_left = budget - used if budget > 0 else None

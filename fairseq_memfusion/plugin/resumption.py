@@ -8,6 +8,7 @@ from fairseq_memfusion.errors import InputError
 from fairseq_memfusion.models.config import FREE_TO_CHANGE
 from fairseq_memfusion.models.families import config_class
 from fairseq_memfusion.plugin.compat.patience import validations_without_gain
+from fairseq_memfusion.plugin.methods.config import FIXED_FOR_A_RUN, MethodsConfig
 from fairseq_memfusion.plugin.survey import read_checkpoint
 from fairseq_memfusion.runs.request import LAST_CHECKPOINT, Request
 
@@ -38,6 +39,9 @@ class Resumption:
         for name in ("optimizer", "criterion"):  # fairseq's older ones store a Namespace
             fixed[name] = getattr(cfg[name], "__dict__", cfg[name])["_name"]
         fixed |= {name: cfg["common"][name] for name in ("fp16", "bf16", "amp")}
+        for name in FIXED_FOR_A_RUN if hasattr(args, "tagging") else ():  # with our task
+            fixed[name] = cfg["task"].get(name, getattr(MethodsConfig, name))
+        fixed["right_to_left"] = bool(fixed["right_to_left"])  # an earlier version's has none
         fixed["best_checkpoint_metric"] = cfg["checkpoint"]["best_checkpoint_metric"]
         if bool(bert := cfg["model"].get("source_bert")) != bool(getattr(args, "source_bert", "")):
             self._request.refuse_change("source_bert", bert or "''", args.source_bert or "''")

@@ -20,7 +20,7 @@ from fairseq_memfusion.models.transformer_config import TransformerConfig
 from fairseq_memfusion.text.dictionary import EOS, PAD
 
 BASELINE = "transformer_baseline"
-_ONLY_OURS = ("memory", "fusion", "key_word_share", "layer_fusion")
+_ONLY_OURS = ("memory", "fusion", "key_word_share", "layer_fusion", "right_to_left")
 _SHARED_SETTINGS = [f.name for f in fields(TransformerConfig) if not f.name.startswith(_ONLY_OURS)]
 _ONLY_STOCKS = (
     *("encoder_learned_pos", "decoder_learned_pos", "no_token_positional_embeddings"),
@@ -78,6 +78,8 @@ def from_stock(model: Any) -> tuple[Network, TransformerConfig]:
 def require_stock_shape(config: Any) -> None:
     if getattr(config, "memory", None) != "none" or config.layer_fusion != "none":
         raise InputError(f"fairseq has no such model: --format fairseq takes only {BASELINE}")
+    if config.right_to_left:
+        raise InputError("fairseq would give a right-to-left model's words backwards")
 
 
 def stock_checkpoint(network: Network, config: Any, task: Any) -> dict[str, Any]:

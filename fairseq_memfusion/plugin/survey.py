@@ -11,8 +11,8 @@ from fairseq import __version__, options
 
 from fairseq_memfusion.errors import InputError
 from fairseq_memfusion.plugin.compat.updates import update_size
-from fairseq_memfusion.plugin.task import MemfusionTranslationTask
-from fairseq_memfusion.plugin.task_config import MemfusionTranslationConfig
+from fairseq_memfusion.plugin.methods.config import MethodsConfig, method_options
+from fairseq_memfusion.plugin.methods.task import TaskWithMethods
 
 FAIRSEQ_VERSION: str = __version__
 
@@ -35,8 +35,8 @@ def read_checkpoint(path: Path) -> dict[str, Any]:
         raise InputError(f"{path} is damaged, or is not a checkpoint") from None
 
 
-def task_for(data: Path, source_lang: str | None, target_lang: str | None) -> Any:
-    config = MemfusionTranslationConfig(
+def task_for(data: Path, source_lang: str | None, target_lang: str | None, **options: Any) -> Any:
+    config = MethodsConfig(
         data=str(data),
         source_lang=source_lang,
         target_lang=target_lang,
@@ -46,13 +46,14 @@ def task_for(data: Path, source_lang: str | None, target_lang: str | None) -> An
         bert_on_cpu=True,
         run_folder="",
         example_seed=1,
+        **options,
     )
-    return MemfusionTranslationTask.setup_task(config)
+    return TaskWithMethods.setup_task(config)
 
 
 class TrainingData:
-    def __init__(self, data: Path, source_lang: str | None, target_lang: str | None) -> None:
-        self.task = task_for(data, source_lang, target_lang)
+    def __init__(self, data: Path, args: argparse.Namespace) -> None:
+        self.task = task_for(data, args.source_lang, args.target_lang, **method_options(args))
         self.task.load_dataset("train", combine=True)
         self._dataset = self.task.dataset("train")
         self.pairs = len(self._dataset)

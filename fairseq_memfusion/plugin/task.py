@@ -1,4 +1,4 @@
-"""`--task memfusion_translation`: plain text in and out, and BLEU on the original references."""
+"""The translation task: plain text in and out, and BLEU on the original references."""
 
 import copy
 import json
@@ -15,7 +15,6 @@ import torch
 from fairseq import utils
 from fairseq.data.data_utils import infer_language_pair, load_indexed_dataset
 from fairseq.logging import metrics
-from fairseq.tasks import register_task
 from fairseq.tasks.translation import TranslationTask
 
 from fairseq_memfusion.annotator import Annotator
@@ -65,7 +64,6 @@ def _indices_without(dataset: Any, unwanted: list[int]) -> np.ndarray:
     return indices[~np.isin(indices, unwanted)]
 
 
-@register_task("memfusion_translation", dataclass=MemfusionTranslationConfig)
 class MemfusionTranslationTask(TranslationTask):
     """On a data folder with no stored pipeline, this is fairseq's own translation task."""
 
@@ -100,13 +98,15 @@ class MemfusionTranslationTask(TranslationTask):
 
     def build_model(self, cfg: Any, from_checkpoint: bool = False) -> Any:
         model = super().build_model(cfg, from_checkpoint)
-        wants_parent = self.cfg.parent and not from_checkpoint
-        if wants_parent and not Path(self.cfg.run_folder, LAST_CHECKPOINT).exists():
+        if self.cfg.parent and not (from_checkpoint or self.is_resumed()):
             from fairseq_memfusion.plugin.parent import Parent  # which makes a task of its own
 
             Parent(Path(self.cfg.parent), self.folder.path).start(model, cfg, self)
             logger.info("took the weights of %s", self.cfg.parent)
         return model
+
+    def is_resumed(self) -> bool:
+        return Path(self.cfg.run_folder, LAST_CHECKPOINT).exists()
 
     def load_dataset(self, split: str, *args: Any, **kwargs: Any) -> None:
         if self.cfg.truncate_source and (self.annotator.analysis or self.annotator.bert):

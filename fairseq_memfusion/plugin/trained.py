@@ -9,7 +9,7 @@ from fairseq import checkpoint_utils
 
 from fairseq_memfusion.errors import InputError
 from fairseq_memfusion.models.network import Network
-from fairseq_memfusion.plugin.architectures import settings_of
+from fairseq_memfusion.plugin.architectures import arch_of, settings_of
 from fairseq_memfusion.plugin.identity import require_identity
 from fairseq_memfusion.plugin.model import NetworkModel
 from fairseq_memfusion.plugin.stock import BASELINE, from_stock
@@ -44,7 +44,7 @@ class Trained:
             require_identity(self.task, saved)
             (model,), cfg = checkpoint_utils.load_model_ensemble([str(path)], task=self.task)
             if isinstance(model, NetworkModel):
-                arch = getattr(cfg.model, "_name", None) or cfg.model.arch
+                arch = arch_of(cfg.model)
                 return model.network.eval(), arch, settings_of(arch, cfg.model)
             network, config = from_stock(model)
             return network, BASELINE, config

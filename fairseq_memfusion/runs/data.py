@@ -67,8 +67,22 @@ class DataFolder:
         return path
 
     def references(self, split: str, lang: str, expected: int) -> list[str]:
-        path = self.raw_path(split, lang)
-        lines = list(read_lines(path))
-        if len(lines) != expected:
-            raise InputError(f"{path} has {len(lines)} lines for {expected} sentences")
-        return lines
+        return _one_for_each(self.raw_path(split, lang), expected)
+
+    def has_documents(self, split: str) -> bool:
+        return (self.path / "raw" / f"{split}.doc").is_file()
+
+    def documents(self, split: str, expected: int) -> list[str]:
+        """The name of each pair's document."""
+        if not self.has_documents(split):
+            raise InputError(
+                f"{self.path} has no documents in {split}: give preprocess.sh --document-column"
+            )
+        return _one_for_each(self.path / "raw" / f"{split}.doc", expected)
+
+
+def _one_for_each(path: Path, expected: int) -> list[str]:
+    lines = list(read_lines(path))
+    if len(lines) != expected:
+        raise InputError(f"{path} has {len(lines)} lines for {expected} sentences")
+    return lines

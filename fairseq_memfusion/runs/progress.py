@@ -14,6 +14,8 @@ _WORTH_SHOWING = (
     "validation signatures",
     "BERT",
     "left out",
+    "an epoch",
+    "word vectors",
     "stopping at",
     "Stopping training due to cumulative",
 )
@@ -68,6 +70,7 @@ class Progress:
         update, now = int(float(numbers["num_updates"])), time.monotonic()
         text = f"update {update:>6,}/{self.total:,}  epoch {int(numbers['epoch']):>3}"
         text += f"  loss {float(numbers['loss']):6.3f}  {float(numbers['wps']):>7,.0f} tokens/s"
+        text += f"  tagging loss {numbers['tag_loss']}" if "tag_loss" in numbers else ""
         self._first = self._first or (update, now)
         if not (done := update - self._first[0]):
             return text, ""

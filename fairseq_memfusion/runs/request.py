@@ -13,7 +13,7 @@ DEFAULT_ARCH = "transformer_memgru_cat"
 LAST_CHECKPOINT, BEST_CHECKPOINT = "checkpoint_last.pt", "checkpoint_best.pt"
 # These say how a run begins. Obeyed on resuming, they would begin it again.
 STARTING_FLAGS = {
-    *("--target-bert", "--parent"),
+    *("--target-bert", "--parent", "--word-vectors"),
     *("--finetune-from-model", "--restore-file", "--continue-once"),
     *("--reset-optimizer", "--reset-lr-scheduler", "--reset-meters", "--reset-dataloader"),
 }

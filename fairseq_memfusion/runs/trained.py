@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from fairseq_memfusion.errors import InputError
+from fairseq_memfusion.runs.recipes import RECIPES, SEARCH
 from fairseq_memfusion.runs.record import RECORD_FILE, RunRecord
 from fairseq_memfusion.runs.request import best_checkpoint
 
@@ -14,6 +15,13 @@ def checkpoint_of(path: Path) -> Path:
     if not (checkpoint := best_checkpoint(path) if path.is_dir() else path).is_file():
         raise InputError(f"{path} has no {checkpoint.name}: name the checkpoint itself")
     return checkpoint
+
+
+def beam_of(checkpoint: Path) -> int:
+    """As its run is scored."""
+    run = checkpoint.parent
+    beam = RECIPES[RunRecord.load(run).recipe].beam if (run / RECORD_FILE).is_file() else None
+    return beam or int(SEARCH["beam"])
 
 
 def dictionaries_of(path: Path) -> Path | None:

@@ -19,19 +19,21 @@ _HARDER: list[dict[str, Any]] = [
 class BatchEngine(Engine, Protocol):
     workers: int
     batch_tokens: int  # of source, at the usual beam
+    right_to_left: bool
 
 
 def search(
     engine: BatchEngine, sources: list[Source], settings: Settings
 ) -> list[list[Hypothesis]]:
-    """As `beam_search`, for any number of sources. Those that lose a slot are searched again."""
+    """As `beam_search`, for any number of sources, and in reading order. Those that lose a slot
+    are searched again."""
     found = _search_all(engine, sources, settings)
     for harder in _HARDER:
         if failed := [index for index, beam in enumerate(found) if beam[0].missing]:
             again = _search_all(engine, [sources[i] for i in failed], replace(settings, **harder))
             for index, beam in zip(failed, again, strict=True):
                 found[index] = min(found[index], beam, key=lambda beam: beam[0].missing)
-    return found
+    return [[h.turned_round() for h in beam] for beam in found] if engine.right_to_left else found
 
 
 def _search_all(

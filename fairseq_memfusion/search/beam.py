@@ -63,6 +63,14 @@ class Hypothesis:
     attention: np.ndarray | None = None  # [tokens, source tokens]
     missing: int = 0  # of the source's slots, and one more if they left it no word to go on with
 
+    def turned_round(self) -> "Hypothesis":
+        """Each token keeps its own score and attention, and the end mark its place."""
+        order = np.append(np.arange(len(self.tokens) - 1)[::-1], -1)
+        totals = np.diff(self.totals, prepend=0)[order].cumsum().tolist()
+        attention = None if self.attention is None else self.attention[order]
+        tokens = [self.tokens[place] for place in order]
+        return Hypothesis(tokens, self.score, totals, attention, self.missing)
+
 
 # [sentences, hypotheses, ...]: the log-probabilities of the best next words, those words, and the
 # end mark's. Then the attention, [sentences hypotheses, source], if it is wanted.

@@ -74,6 +74,7 @@ class GraphEngine:
         facts = json.loads(self._step.session.get_modelmeta().custom_metadata_map["facts"])
         self.longest_target: int = facts["longest_target"]
         self.columns: int = facts["columns"]
+        self.right_to_left: bool = facts.get("right_to_left", False)  # format 1 lacks it
         self._empty: dict[str, int] = facts["empty"]  # the widths of the keys of earlier steps
 
     def begin(self, sources: list[Source]) -> State:

@@ -108,17 +108,19 @@ def searched(
 
 
 def by_line(
-    lines: list[Line], beams: list[list[T]], score: Callable[[T], float], count: int
+    lines: list[Line], beams: list[list[T]], score: Callable[[T], float], count: int, by_rank: bool = False
 ) -> Iterator[list[tuple[float, list[T]]]]:
     """`beams` are those of all the lines' sources. For each line, the best ways to pick one
-    hypothesis for each segment, with the mean of their scores."""
+    hypothesis for each segment, with the mean of their scores. `by_rank`, the nth way has each
+    segment's nth, and so differs from the others all along."""
     waiting = iter(beams)
     for line in lines:
         own = [next(waiting) for _ in line.sources]
         if len(own) == 1:
             yield [(score(one), [one]) for one in own[0][:count]]
             continue
-        ways = best_combinations([list(map(score, beam)) for beam in own], count)
+        combine = _same_ranks if by_rank and own else best_combinations
+        ways = combine([list(map(score, beam)) for beam in own], count)
         yield [(mean, [b[i] for b, i in zip(own, picks, strict=True)]) for mean, picks in ways]
 
 
@@ -134,6 +136,12 @@ def best_combinations(scores: list[list[float]], count: int) -> list[tuple[float
         best = sorted(longer, key=lambda way: (bool(way[1]), -way[0]))[:count]
     segments = range(len(scores))
     return [(total / max(1, len(scores)), [p.get(s, 0) for s in segments]) for total, p in best]
+
+
+def _same_ranks(scores: list[list[float]], count: int) -> list[tuple[float, list[int]]]:
+    ranks = range(min(count, max(map(len, scores))))
+    ways = [[rank % len(options) for options in scores] for rank in ranks]
+    return [(sum(map(list.__getitem__, scores, picks)) / len(scores), picks) for picks in ways]
 
 
 def report(number: int, missing: Sequence[Missing]) -> str:

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from fairseq_memfusion.annotator import as_grids
+from fairseq_memfusion.errors import InputError
 from fairseq_memfusion.layers.layout import Hypotheses
 from fairseq_memfusion.models.network import Annotations, Network, State
 from fairseq_memfusion.search.beam import UNSCORED, Choices, Source, padded
@@ -18,6 +19,23 @@ def among_all_words(scores: Tensor, words: Tensor, vocabulary_size: int) -> Tens
     return scores.new_full((scores.size(0), vocabulary_size), UNSCORED).scatter(1, words, scores)
 
 
+def writes_backwards(networks: Sequence[Network | None]) -> bool:
+    """Of an ensemble. None is a model of fairseq's own."""
+    directions = {bool(network and network.right_to_left) for network in networks}
+    if len(directions) > 1:
+        raise InputError("an ensemble's models must write in one direction: let the other rerank")
+    return directions.pop()
+
+
+def inputs_of(sources: list[Source], device: torch.device) -> tuple[Tensor, Annotations]:
+    """What a network encodes."""
+    tokens = torch.from_numpy(padded(sources))
+    rows = {key: [s.annotations[key] for s in sources] for key in sources[0].annotations}
+    grids = as_grids(rows, list(range(len(sources))), tokens != PAD)
+    grids = {key.removeprefix("src_"): x.to(device) for key, x in grids.items()}
+    return tokens.to(device), Annotations(**grids)
+
+
 class Steps(nn.Module):
     """An ensemble's probability is the mean of its networks'."""
 
@@ -26,7 +44,7 @@ class Steps(nn.Module):
         self.networks = list(networks)
         for index, network in enumerate(networks):
             self.add_module(f"network{index or ''}", network)
-        self.longest_target = longest_target
+        self.longest_target, self.right_to_left = longest_target, writes_backwards(networks)
         self.vocabulary_size = len(networks[0].output_weight)
         self.columns = (len(networks) == 1 and networks[0].words_a_step) or self.vocabulary_size
         self.traceable = all(network.traceable for network in networks)
@@ -77,16 +95,13 @@ class TorchEngine:
     def __init__(self, steps: Steps, wants_attention: bool = False) -> None:
         self.steps, self.wants_attention = steps, wants_attention
         self.longest_target, self.columns = steps.longest_target, steps.columns
+        self.right_to_left = steps.right_to_left
         self.device = steps.networks[0].output_weight.device
         self.batch_tokens = 4096 if self.device.type == "cpu" else 32_768
 
     @torch.no_grad()
     def begin(self, sources: list[Source]) -> list[State]:
-        tokens = torch.from_numpy(padded(sources))
-        rows = {key: [s.annotations[key] for s in sources] for key in sources[0].annotations}
-        grids = as_grids(rows, list(range(len(sources))), tokens != PAD)
-        grids = {key.removeprefix("src_"): x.to(self.device) for key, x in grids.items()}
-        states = self.steps.begin(tokens.to(self.device), Annotations(**grids))
+        states = self.steps.begin(*inputs_of(sources, self.device))
         for state in states:
             state.wants_attention = self.wants_attention
         return states

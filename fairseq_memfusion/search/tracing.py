@@ -127,10 +127,10 @@ def _trace(steps: Steps, weights: bytes, parts: Iterable[str]) -> dict[str, onnx
         "keep": (keep, {"sentences": torch.tensor([1])} | state),
     }
     graphs = {part: _record(steps, *calls[part]) for part in parts}
-    sizes = {"longest_target": steps.longest_target, "columns": steps.columns}
+    facts = {key: getattr(steps, key) for key in ("longest_target", "columns", "right_to_left")}
     started = {output.name for output in graphs["begin"].graph.output}
     empty = {path: x.size(2) for path, x in state.items() if NEXT + path not in started}
-    onnx.helper.set_model_props(graphs["step"], {"facts": json.dumps(sizes | {"empty": empty})})
+    onnx.helper.set_model_props(graphs["step"], {"facts": json.dumps(facts | {"empty": empty})})
     for graph in graphs.values():
         _point_into(weights, graph.graph)
     return graphs

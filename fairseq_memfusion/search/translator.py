@@ -62,8 +62,10 @@ class Translator:
         threads: int,
         split: bool,
         marker: Marker,
+        reranker: ModelFolder | None = None,
+        diverse: bool = False,
     ) -> None:
-        self._folders, self._settings = folders, settings
+        self._folders, self._settings, self._diverse = folders, settings, diverse
         self._fast, self._device, self._threads = fast, device, threads
         first = folders[0]
         self.source_lang, self.target_lang = first.record.source_lang, first.record.target_lang
@@ -75,6 +77,10 @@ class Translator:
             self._stored = GraphEngine(files, threads, fast)
         else:
             annotators = [annotator.of_lines for annotator in self._in_torch[1]]
+        self._search = search
+        if reranker or diverse:
+            self._search, more = self._rescoring(reranker)
+            annotators += [annotator.of_lines for annotator in more]
         lengths = Lengths(
             *map(min, zip(*(astuple(f.record.lengths) for f in folders), strict=True))
         )
@@ -90,6 +96,8 @@ class Translator:
         copy: bool = True,
         glossary: Terms | None = None,
         glossary_encoding: str | None = None,
+        rerank: Folder | None = None,
+        diverse: bool = False,
         beam: int | None = None,
         length_penalty: float = 1.0,
         device: str = "cpu",
@@ -100,11 +108,15 @@ class Translator:
         if not paths:
             raise InputError("give at least one model folder")
         opened = [ModelFolder(Path(path).absolute()) for path in paths]
-        for other in opened[1:]:
+        reranker = None if rerank is None else ModelFolder(Path(rerank).absolute())
+        everyone = [*opened, *filter(None, [reranker])]
+        if diverse and everyone[1:]:
+            raise InputError("diverse translations take one model, and no reranking")
+        for other in everyone[1:]:
             if _text_side(other) != _text_side(opened[0]):
                 raise InputError(
                     f"{opened[0].path} and {other.path} differ in direction, dictionaries or text "
-                    "pipeline: an ensemble's models must be trained on one data folder"
+                    "pipeline: models that work together must be trained on one data folder"
                 )
         beam = opened[0].record.beam if beam is None else beam
         threads = min(usable_cores(), _MOST_THREADS) if threads is None else threads
@@ -119,9 +131,9 @@ class Translator:
             if glossary is None
             else load_glossary(glossary, langs, glossary_encoding, pipeline)
         )
-        knows_slots = all(folder.record.knows_slots for folder in opened)
+        knows_slots = all(folder.record.knows_slots for folder in everyone)
         marker = Marker(pipeline, record.source_lang, knows_slots, copy, terms)
-        return cls(opened, settings, fast, str(device), threads, split, marker)
+        return cls(opened, settings, fast, str(device), threads, split, marker, reranker, diverse)
 
     def translate(self, lines: Iterable[str]) -> list[str]:
         return list(self.stream(lines))
@@ -140,9 +152,11 @@ class Translator:
         _require("nbest", nbest, 1, MOST_BEAM)
         if alignments and not any(n.has_attention for n in self._in_torch[0].steps.networks):
             raise InputError(f"{self._folders[0].path} has no attention to align by")
-        settings = self._settings
-        if nbest > 1:  # pruning would leave few to list
-            settings = replace(settings, nbest=nbest, beam=max(settings.beam, nbest), prune=None)
+        if alignments and self._diverse:
+            raise InputError("diverse translations have no alignments")
+        settings = replace(self._settings, nbest=nbest)
+        if nbest > 1 and not self._diverse:  # pruning would leave few to list
+            settings = replace(settings, beam=max(settings.beam, nbest), prune=None)
         windows = (self._of_window(window, settings, alignments) for window in _windows(lines))
         return (found for window in windows for found in window)
 
@@ -155,14 +169,24 @@ class Translator:
         steps, annotators = load_networks(self._folders, self._device)
         return Engines(steps, self._threads, self._fast), annotators
 
+    def _rescoring(self, reranker: ModelFolder | None) -> tuple[Any, list[Any]]:
+        """What takes the place of `search`, and the annotators that it needs."""
+        from fairseq_memfusion.search.networks import load_networks
+        from fairseq_memfusion.search.rescoring import HeadSearch, Reranker
+
+        if reranker is None:
+            return HeadSearch(self._in_torch[0].steps, self._threads, self._fast).search, []
+        steps, annotators = load_networks([reranker], self._device)
+        return Reranker(steps.networks[0]).search, annotators
+
     def _of_window(
         self, texts: list[str], settings: Settings, alignments: bool
     ) -> Iterator[list[Translation]]:
         lines = self._encode(texts)
         engine = None if alignments else self._stored
         engine = engine or self._in_torch[0].choose(sum(len(x.sources) for x in lines), alignments)
-        beams = searched(lines, partial(search, engine, settings=settings), self._pieces)
-        all_ways = by_line(lines, beams, lambda hypothesis: hypothesis.score, settings.nbest)
+        beams = searched(lines, partial(self._search, engine, settings=settings), self._pieces)
+        all_ways = by_line(lines, beams, lambda hypothesis: hypothesis.score, settings.nbest, self._diverse)
         for line, ways in zip(lines, all_ways, strict=True):
             yield [self._joined(line, parts, score) for score, parts in ways]
 

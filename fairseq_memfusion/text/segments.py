@@ -10,6 +10,7 @@ import numpy as np
 import regex
 import sentencex
 
+from fairseq_memfusion.text.documents import even_runs, joined
 from fairseq_memfusion.text.filling import Segment
 from fairseq_memfusion.text.marking import Marker
 from fairseq_memfusion.text.pipeline import TextPipeline
@@ -45,6 +46,7 @@ class Lengths:
     usual: int  # tokens, with the end mark. All but one in a thousand have no more
     longest: int
     sentences: int = 1  # nine in ten have no more. Given more, a model leaves some out
+    run: int = 0  # tokens of the longest run of a document, if it learnt from those
 
     @classmethod
     def of(
@@ -75,12 +77,19 @@ class Segmenter:
     def __call__(self, line: str) -> list[Segment]:
         """A blank line has none. Only a sentence longer than any in training is itself cut."""
         text = self.pipeline.normalize(self._composed(line), self.lang).strip()
-        sentences = self._sentences(text)
-        if len(sentences) <= self.lengths.sentences or not self.counts_sentences:
+        sentences, lengths = self._sentences(text), self.lengths
+        if len(sentences) <= lengths.sentences or lengths.run or not self.counts_sentences:
             whole = self._segment(text)
-            if len(whole.marked) < self.lengths.usual:
+            if len(whole.marked) < max(lengths.usual, lengths.run):
                 return [whole] if whole.pieces else []
-        return [part for sentence in sentences for part in self._fitting(self._segment(sentence))]
+        parts = [part for sentence in sentences for part in self._fitting(self._segment(sentence))]
+        return list(self._runs(parts)) if lengths.run else parts
+
+    def _runs(self, parts: list[Segment]) -> Iterator[Segment]:
+        for run in even_runs([len(part.marked) for part in parts], self.lengths.run):
+            own = parts[run.start : run.stop]
+            whole = self._segment(joined(part.text for part in own)) if own[1:] else own[0]
+            yield from [whole] if len(whole.marked) < self.lengths.run else own
 
     def _sentences(self, text: str) -> list[str]:
         """None ends inside a slot's text, such as System.Console.WriteLine()."""

@@ -1,0 +1,43 @@
+#!/usr/bin/env bash
+# Two trained models make up pairs for each other and learn from them, in turn, round after round.
+#   joint training: RUN and OTHER translate in opposite directions, and each reads monolingual text
+#   agreement:      OTHER writes right to left, and both read DATA/raw/train.src
+# OUT/one.N and OUT/other.N are the two runs after round N. Run this again to resume, or to add rounds.
+#   [ROUNDS=2] rounds.sh DATA RUN ITS_TEXT OTHER ITS_TEXT OUT [any train.sh flag]
+set -euo pipefail
+if (($# < 6)); then
+  echo "usage: [ROUNDS=2] $0 DATA RUN ITS_TEXT OTHER ITS_TEXT OUT [any train.sh flag]" >&2
+  exit 2
+fi
+root=$(dirname "$(readlink -f "$0")")/../..
+PATH="$root/.venv/bin:$PATH"
+data=$1 one=$2 ones_text=$3 other=$4 others_text=$5 out=$6 flags=("${@:7}")
+
+# FILE KEY
+setting() { python -c 'import json, sys; print(json.load(open(sys.argv[1], "rb"))[sys.argv[2]])' "$@"; }
+
+# TEACHER TEXT PUPIL NEW: NEW is the pupil after it has learnt from the teacher's translations.
+teach() {
+  local source target split sides=(src tgt) real=()
+  source=$(setting "$3/run.json" source_lang)
+  target=$(setting "$3/run.json" target_lang)
+  [[ $source == "$(setting "$data/pipeline.json" source_lang)" ]] || sides=(tgt src)
+  for split in train valid test; do
+    real+=("--$split" "$data/raw/$split.${sides[0]}" "$data/raw/$split.${sides[1]}")
+  done
+  if [[ ! -f $4.jsonl ]]; then
+    memfusion export "$1" --out "$4.teacher" --overwrite
+    memfusion translate "$4.teacher" --fast --pairs -i "$2" -o "$4.jsonl"
+  fi
+  "$root/preprocess.sh" --src "$source" --tgt "$target" "${real[@]}" --made-up "$4.jsonl" \
+    --parent "$3" --bpe-merges 0 --out "$4.data"
+  "$root/train.sh" "$4.data" "$4" --parent "$3" "${flags[@]}"
+}
+
+mkdir -p "$out"
+for ((round = 1; round <= ${ROUNDS:-2}; round++)); do
+  teach "$one" "$ones_text" "$other" "$out/other.$round"
+  other=$out/other.$round
+  teach "$other" "$others_text" "$one" "$out/one.$round"
+  one=$out/one.$round
+done
