@@ -28,7 +28,7 @@ def test_the_target_is_a_tag_for_each_word(parsed_data):
     rows = zip(inputs["src_tokens"], found["target"], inputs["prev_output_tokens"], strict=True)
     for source, target, previous in rows:
         words = task.src_dict.string(source[source != PAD], "@@ ").split()
-        expected = ["X" if word.isascii() else "NOUN" for word in words if word[0] not in "␣⁀"]
+        expected = ["X" if word.isascii() else "NOUN" for word in words if word[0] not in "␣￭"]
         *own, end = target[target != PAD].tolist()
         assert [tags[tag - len(SPECIALS)] for tag in own] == expected
         assert previous[previous != PAD].tolist() == [EOS, *own] and end == EOS
