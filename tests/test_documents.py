@@ -41,7 +41,7 @@ def test_a_run_never_crosses_a_documents_end_or_its_limit(seed):
 
 def test_sentences_are_joined_as_their_script_has_it():
     assert joined(["It trips. ", "", "Reset it."]) == "It trips. Reset it."
-    assert joined(["它跳闸。", "K3 复位", "LED", "USB 口"]) == "它跳闸。K3 复位LED USB 口"
+    assert joined(["它跳闸。", "K3 复位", "电源", "USB 口"]) == "它跳闸。K3 复位电源 USB 口"
     batches = [["", "a", "b"], ["c", " ", "", "d"]]
     assert list(paragraphs(batches)) == [[], ["a b c"], ["d"]]
 

@@ -2,8 +2,10 @@
 
 import contextlib
 import os
+import shlex
 import signal
 import subprocess
+import tempfile
 import time
 from pathlib import Path
 
@@ -12,8 +14,9 @@ from commands import environment
 from conftest import ROOT
 from fairseq import options
 from fairseq.dataclass.utils import convert_namespace_to_omegaconf
-from fairseq_cli import train
+from fairseq_cli import generate, train
 
+from fairseq_memfusion.cli import evaluate_begin, evaluate_finish
 from fairseq_memfusion.plugin.plan import Plan
 from fairseq_memfusion.runs.exits import STOP_SIGNALS
 from fairseq_memfusion.runs.request import Request
@@ -45,6 +48,18 @@ def train_here(data, run, *flags, **request):
         for number, handler in handlers.items():
             signal.signal(number, handler)
         raise
+
+
+def evaluate_here(run, *flags):
+    """The same for evaluate.sh."""
+    with tempfile.TemporaryDirectory() as work:
+        evaluate_begin.main([work, str(run), *map(str, flags)])
+        command = shlex.split(Path(work, "generate").read_text(encoding="utf-8"))
+        args = options.parse_args_and_arch(options.get_generation_parser(), command[1:])
+        with Path(work, "generated").open("w", encoding="utf-8") as file:
+            generate._main(convert_namespace_to_omegaconf(args), file)
+        Path(work, "log").touch()
+        evaluate_finish.main([work])
 
 
 def checkpoint(run, name="last"):

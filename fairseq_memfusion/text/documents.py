@@ -9,7 +9,7 @@ import regex
 
 from fairseq_memfusion.text.spacing import UNSPACED
 
-_NEEDS_NO_SPACE = regex.compile(rf"[{UNSPACED}\u3000-\u303f\uff00-\uff65]", regex.V1)
+_NEEDS_NO_SPACE = regex.compile(rf"[{UNSPACED}]{{2}}|[\u3000-\u303f\uff00-\uff65]", regex.V1)
 
 
 def documents_of(names: Sequence[str]) -> list[range]:
@@ -22,7 +22,7 @@ def documents_of(names: Sequence[str]) -> list[range]:
 
 
 def joined(sentences: Iterable[str]) -> str:
-    """With a space between two, unless their script has none."""
+    """With a space between two, unless their script or a full-width mark has none."""
     parts: list[str] = []
     for sentence in filter(None, map(str.strip, sentences)):
         if parts and not _NEEDS_NO_SPACE.search(parts[-1][-1] + sentence[0]):
