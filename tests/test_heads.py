@@ -58,7 +58,9 @@ def heads_without_gradient(task, model, sample, update):
     return {
         index
         for index, (block, head) in enumerate(Heads(model.network).names)
-        if not model.network.get_parameter(f"{block}.attention.out.weight").grad.chunk(4, 1)[head].any()
+        if not model.network.get_parameter(f"{block}.attention.out.weight")
+        .grad.chunk(4, 1)[head]
+        .any()
     }
 
 
@@ -90,7 +92,9 @@ def test_every_head_of_the_last_block_looks_where_the_leader_does():
         assert_close(theirs(x, layout, theirs.keys(memory, layout)), block.out(weights @ value))
 
 
-def test_diverse_lists_begin_with_the_best_and_hold_the_models_own_scores(model, translator, sources):
+def test_diverse_lists_begin_with_the_best_and_hold_the_models_own_scores(
+    model, translator, sources
+):
     lists = list(Translator.load(model, diverse=True).hypotheses([*sources, ""], 5))
     assert [own[0].text for own in lists] == [*translator.translate(sources), ""]
     assert sum(map(len, lists)) > len(lists) + 3
@@ -108,7 +112,9 @@ def test_pairwise_bleu_is_of_each_translation_against_each_other():
     assert pairwise_bleu([[a]], Scorer("en")) is None
 
 
-def test_the_command_ranks_all_heads_and_the_important_ones_matter(run, sample_data, model, tmp_path):
+def test_the_command_ranks_all_heads_and_the_important_ones_matter(
+    run, sample_data, model, tmp_path
+):
     try:
         heads_command.main([str(run), "--steps", "4", "--out", str(tmp_path)])
     finally:

@@ -9,6 +9,7 @@ import pytest
 import torch
 from commands import lines
 from fairseq.criterions.cross_entropy import CrossEntropyCriterion
+from fairseq_memfusion.text.weight_file import write_weights
 from torch.testing import assert_close
 from toys import batch, build, loss_of, sentences, toy_task
 
@@ -17,7 +18,6 @@ from fairseq_memfusion.cli import translate as translate_command
 from fairseq_memfusion.plugin.criterion import MemfusionCriterion, MemfusionCriterionConfig
 from fairseq_memfusion.plugin.survey import task_for
 from fairseq_memfusion.text.pairs import MadeUpPair, Pair
-from fairseq_memfusion.text.weight_file import write_weights
 
 pytest_plugins = ["portable"]
 MADE_UP = 200
@@ -28,9 +28,13 @@ MADE_UP = 200
 def test_each_pairs_gradient_counts_by_its_weight_and_none_at_zero(arch, r_drop):
     task, sources, targets = toy_task(), sentences([6, 4, 2]), sentences([3, 7, 5], seed=1)
     model, weights = build(task, arch).train(), torch.tensor([0.3, 0.0, 2.0])
-    criterion = MemfusionCriterion(MemfusionCriterionConfig(sentence_avg=False, r_drop=r_drop), task)
+    criterion = MemfusionCriterion(
+        MemfusionCriterionConfig(sentence_avg=False, r_drop=r_drop), task
+    )
     loss = criterion(model, batch(task, sources, targets) | {"weights": weights})[0]
-    expected = sum(weights[i] * loss_of(model, batch(task, [sources[i]], [targets[i]])) for i in (0, 2))
+    expected = sum(
+        weights[i] * loss_of(model, batch(task, [sources[i]], [targets[i]])) for i in (0, 2)
+    )
     assert_close(loss, expected)
     ours, theirs = (torch.autograd.grad(x, list(model.parameters())) for x in (loss, expected))
     assert_close(ours, theirs, atol=1e-4, rtol=1e-3)

@@ -11,10 +11,10 @@ from toys import EOS, PAD, build, logits, ragged_batch, sentences, toy_task
 from fairseq_memfusion.layers.additive_attention import SyntaxAttention
 from fairseq_memfusion.layers.attention import RelativeSelfAttention
 from fairseq_memfusion.layers.layout import Layout, Memory
+from fairseq_memfusion.layers.order import reversal
 from fairseq_memfusion.layers.recurrent import DECODER_CELLS, ENCODER_CELLS
 from fairseq_memfusion.layers.tree import tree_distances
 from fairseq_memfusion.models.network import Annotations
-from fairseq_memfusion.layers.order import reversal
 
 ONE_LAYER = ["--encoder-layers", "1", "--decoder-layers", "1"]
 CLOSE = {"atol": 1e-4, "rtol": 1e-4}

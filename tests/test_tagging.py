@@ -51,7 +51,12 @@ def test_the_tasks_take_turns_and_share_what_was_asked(parsed_data, arch, sharin
     by_tags, by_words = taught(0), taught(3)
     assert not any(name.startswith("side_network") for name in by_words)
     assert "side_network.output_weight" in by_tags - by_words
-    outer = ("network.output_weight", "network.box", "network.decoder.table", "network.decoder.embed")
+    outer = (
+        "network.output_weight",
+        "network.box",
+        "network.decoder.table",
+        "network.decoder.embed",
+    )
     shared = {name for name in by_words if name.startswith("network.encoder")}
     if sharing == "all":
         shared = {name for name in by_words if not name.startswith(outer)}
@@ -59,7 +64,10 @@ def test_the_tasks_take_turns_and_share_what_was_asked(parsed_data, arch, sharin
 
 
 def test_a_run_learns_to_tag_resumes_and_exports_a_plain_model(parsed_data, tmp_path, caplog):
-    run, flags = tmp_path / "run", ["--tagging", "encoder", "--tagging-first", 40, "--no-valid-bleu"]
+    run, flags = (
+        tmp_path / "run",
+        ["--tagging", "encoder", "--tagging-first", 40, "--no-valid-bleu"],
+    )
     train_here(parsed_data, run, *SMALL, *flags, "--max-update", 40, arch="transformer_baseline")
     meters = checkpoint(run)["extra_state"]["metrics"]["default"]
     (tag_loss,) = (state["val"] for _, key, _, state in meters if key == "tag_loss")

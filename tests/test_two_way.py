@@ -25,7 +25,11 @@ def backwards(tokens):
 
 @pytest.mark.parametrize("arch", ARCHITECTURES)
 def test_any_architecture_learns_the_reversed_target(arch):
-    task, sources, targets = toy_task(annotated=True), sentences([5, 2, 3]), sentences([3, 6, 0], seed=1)
+    task, sources, targets = (
+        toy_task(annotated=True),
+        sentences([5, 2, 3]),
+        sentences([3, 6, 0], seed=1),
+    )
     plain, turned = build(task, arch), build(task, arch, "--right-to-left")
     for side in False, True:
         sample = batch(task, sources, targets, left_pad_target=side)
@@ -91,7 +95,9 @@ def test_what_would_mix_the_directions_is_refused(turned_run, model, sample_data
         train_here(sample_data, turned_run, "--no-right-to-left")
 
 
-def test_reranking_takes_the_mean_of_both_scores(turned_run, run, model, translator, sample_data, sources):
+def test_reranking_takes_the_mean_of_both_scores(
+    turned_run, run, model, translator, sample_data, sources
+):
     other = turned_run.parent / "turned_model"
     both = list(Translator.load(model, rerank=other).hypotheses(sources, 5, alignments=True))
     task = task_for(sample_data, None, None)
@@ -103,11 +109,16 @@ def test_reranking_takes_the_mean_of_both_scores(turned_run, run, model, transla
             for pieces in (found[0].source_pieces, *(one.target_pieces for one in found))
         )
         assert min(map(min, (t[:-1] for t in targets))) >= len(SPECIALS)
-        losses = [[loss_of(m, batch(task, [source], [t])) / len(t) for m in models] for t in targets]
+        losses = [
+            [loss_of(m, batch(task, [source], [t])) / len(t) for m in models] for t in targets
+        ]
         expected = (-torch.tensor(losses).mean(1)).tolist()
         assert [one.score for one in found] == pytest.approx(sorted(expected)[::-1], abs=1e-3)
     first = list(translator.hypotheses(sources, 5))
     assert [[x.text for x in own] for own in both] != [[x.text for x in own] for own in first]
     by_task = generated(sample_data, run, sources[:3], {"rerank_with": paths[1]})
     for (text, hypothesis, _), found in zip(by_task, both, strict=False):
-        assert (text, hypothesis["score"]) == (found[0].text, pytest.approx(found[0].score, abs=1e-3))
+        assert (text, hypothesis["score"]) == (
+            found[0].text,
+            pytest.approx(found[0].score, abs=1e-3),
+        )

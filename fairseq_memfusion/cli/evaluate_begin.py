@@ -102,7 +102,9 @@ def main(argv: list[str]) -> None:
     command, sources = "fairseq-generate", data.raw_path(args.split, str(source))
     if args.documents:
         sources, references = _write_documents(args.run, data, args.split, [sources, references])
-        flags = {k: value for k, value in flags.items() if k not in ("--gen-subset", "--max-tokens")}
+        flags = {
+            k: value for k, value in flags.items() if k not in ("--gen-subset", "--max-tokens")
+        }
         flags |= {"--input": sources, "--buffer-size": _DOCUMENTS, "--batch-size": _DOCUMENTS}
         command = "fairseq-interactive"
     generate = shlex.join([command, str(data.path), *as_arguments(flags), *user_flags])

@@ -8,8 +8,6 @@ from pathlib import Path
 
 from fairseq_memfusion.errors import InputError
 from fairseq_memfusion.outputs import OutputFolder
-from fairseq_memfusion.runs.recipes import RECIPES, SEARCH
-from fairseq_memfusion.runs.record import RECORD_FILE, RunRecord
 from fairseq_memfusion.runs.trained import beam_of, checkpoint_of
 
 _NUMBERED = re.compile(r"checkpoint(?:(\d+)|_\d+_(\d+))\.pt")  # by epoch, or by update

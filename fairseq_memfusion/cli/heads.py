@@ -14,7 +14,9 @@ from fairseq_memfusion.text.lines import write_text_atomically
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(prog="memfusion heads", description=__doc__, allow_abbrev=False)
+    parser = argparse.ArgumentParser(
+        prog="memfusion heads", description=__doc__, allow_abbrev=False
+    )
     add = parser.add_argument
     add("run", type=Path, metavar="RUN", help="a folder of checkpoints, or one checkpoint")
     add("--split", default="valid", help="default: %(default)s")

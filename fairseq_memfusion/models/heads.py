@@ -33,7 +33,9 @@ class Heads:
         return len(self.names)
 
     def _parts(self, mask: Tensor) -> Iterator[tuple[Attention, Tensor]]:
-        parts = mask.to(self._blocks[0].out.weight.device).split([b.heads for b in self._blocks], -1)
+        parts = mask.to(self._blocks[0].out.weight.device).split(
+            [b.heads for b in self._blocks], -1
+        )
         return zip(self._blocks, parts, strict=True)
 
     @contextmanager

@@ -11,24 +11,16 @@ from typing import Any
 import torch
 
 from fairseq_memfusion.errors import InputError
-from fairseq_memfusion.evaluation.scores import Scorer
 from fairseq_memfusion.plugin.stock import (
     require_stock_shape,
     stock_checkpoint,
 )
 from fairseq_memfusion.plugin.trained import Trained
 from fairseq_memfusion.plugin.trial import Trial
-from fairseq_memfusion.processes import usable_cores
-from fairseq_memfusion.search.batches import search
-from fairseq_memfusion.search.beam import Settings, Source
-from fairseq_memfusion.search.engines import Engines
 from fairseq_memfusion.search.folder import ModelRecord
-from fairseq_memfusion.search.lines import SourceEncoder
 from fairseq_memfusion.search.networks import write_model
 from fairseq_memfusion.search.shortlist import COMMON, MOST_PAIRS, Shortlist, learn_shortlist
-from fairseq_memfusion.search.steps import Steps
 from fairseq_memfusion.text.dictionary import dictionary_path
-from fairseq_memfusion.text.filling import Segment
 from fairseq_memfusion.text.foreign import foreign_pipeline
 from fairseq_memfusion.text.languages import file_code
 

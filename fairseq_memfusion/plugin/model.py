@@ -192,7 +192,9 @@ class NetworkModel(FairseqEncoderDecoderModel):
                 prev_output_tokens, passes, target, label_smoothing, weights
             )
             return loss + r_drop / 2 * apart, nll  # half the paper's, which sums the two passes
-        return network.loss(prev_output_tokens, encoder_out.encoded, target, label_smoothing, weights)
+        return network.loss(
+            prev_output_tokens, encoder_out.encoded, target, label_smoothing, weights
+        )
 
     def validation_counts(self, prev_output_tokens: Tensor, **source: Tensor) -> dict[str, Tensor]:
         if not self.network.words_a_step:
@@ -208,7 +210,10 @@ class NetworkModel(FairseqEncoderDecoderModel):
             raise InputError(f"the checkpoint's format ({version}) needs a newer fairseq_memfusion")
         self.require_same_inputs(state_dict)
         # No other weight depends on these.
-        parts = {"network.box.": getattr(self.network, "box", None), "side_network.": self.side_network}
+        parts = {
+            "network.box.": getattr(self.network, "box", None),
+            "side_network.": self.side_network,
+        }
         absent = tuple(prefix for prefix, part in parts.items() if part is None)
         for key in [key for key in state_dict if key.startswith(absent)]:
             del state_dict[key]

@@ -108,7 +108,11 @@ def searched(
 
 
 def by_line(
-    lines: list[Line], beams: list[list[T]], score: Callable[[T], float], count: int, by_rank: bool = False
+    lines: list[Line],
+    beams: list[list[T]],
+    score: Callable[[T], float],
+    count: int,
+    by_rank: bool = False,
 ) -> Iterator[list[tuple[float, list[T]]]]:
     """`beams` are those of all the lines' sources. For each line, the best ways to pick one
     hypothesis for each segment, with the mean of their scores. `by_rank`, the nth way has each

@@ -186,7 +186,9 @@ class Translator:
         engine = None if alignments else self._stored
         engine = engine or self._in_torch[0].choose(sum(len(x.sources) for x in lines), alignments)
         beams = searched(lines, partial(self._search, engine, settings=settings), self._pieces)
-        all_ways = by_line(lines, beams, lambda hypothesis: hypothesis.score, settings.nbest, self._diverse)
+        all_ways = by_line(
+            lines, beams, lambda hypothesis: hypothesis.score, settings.nbest, self._diverse
+        )
         for line, ways in zip(lines, all_ways, strict=True):
             yield [self._joined(line, parts, score) for score, parts in ways]
 

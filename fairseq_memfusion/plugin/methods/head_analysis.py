@@ -69,7 +69,9 @@ class HeadAnalysis:
         for name, find in ("beam", search), ("heads", by_heads.search):
             lists = self.trial.translations(by_heads.most, find)
             texts = [text for own in lists for text in own]
-            references = [r for r, own in zip(self.trial.references, lists, strict=True) for _ in own]
+            references = [
+                r for r, own in zip(self.trial.references, lists, strict=True) for _ in own
+            ]
             found[name] = {
                 "translations": round(len(texts) / len(lists), 2),
                 "bleu": round(scorer.score(texts, references)["bleu"], 2),

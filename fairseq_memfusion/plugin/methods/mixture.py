@@ -83,7 +83,9 @@ def _runs(dataset: Any, is_used: np.ndarray, folder: DataFolder, cfg: Any) -> li
     if dataset.collater.annotations:
         raise InputError("a model that reads tags, heads or BERT takes no --document-tokens")
     names = folder.documents("train", len(dataset))
-    documents = documents_of([name * used for name, used in zip(names, is_used.tolist(), strict=True)])
+    documents = documents_of(
+        [name * used for name, used in zip(names, is_used.tolist(), strict=True)]
+    )
     most = min(cfg.document_tokens, cfg.max_source_positions, cfg.max_target_positions)
     sizes = np.stack([dataset.src_sizes, dataset.tgt_sizes], 1) - 1
     if not (runs := runs_of(documents, sizes, most, cfg.example_seed)):
