@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+MADE_UP = "made-up"  # the corpus of --made-up, beside those of the splits
+
 
 class Pair(NamedTuple):
     """Neither side holds a line feed. A tuple, and shared strings, keep a million of them small."""
@@ -12,6 +14,7 @@ class Pair(NamedTuple):
     file: str  # as the user named it; of two aligned files, the source's
     line: int  # where its record starts; in a workbook, its row
     document: str = ""
+    weight: float = 1.0
 
     @property
     def place(self) -> str:
@@ -25,6 +28,16 @@ class MixedPair(Pair):
     """One of a parent model's. It is for training alone, since the parent has seen it."""
 
     __slots__ = ()
+
+
+class MadeUpPair(Pair):
+    """One that a program wrote, such as a back-translation. It has no document."""
+
+    __slots__ = ()
+
+    @classmethod
+    def of(cls, pair: Pair) -> "MadeUpPair":
+        return cls(pair.source, pair.target, pair.file, pair.line, "", pair.weight)
 
 
 @dataclass

@@ -24,7 +24,16 @@ _SHARED_SCRIPTS = ("Latin", "Cyrillic", "Arabic", "Devanagari")
 _ALIKE = ({"id", "ms"}, {"bs", "hr", "sr"}, {"da", "nn", "no"}, {"es", "gl"}, {"gl", "pt"})
 
 
-def check_languages(part: Part, langs: tuple[str, str], held_out: bool) -> None:
+def check_languages(
+    part: Part, langs: tuple[str, str], held_out: bool, made_up: bool = False
+) -> None:
+    """Made-up pairs may be a weak model's, so a side in no clear language is only a warning."""
+
+    def doubt(reason: str, flag: str) -> None:
+        if not made_up:
+            raise InputError(f"{part.name}: {reason}: check {flag} and --columns")
+        part.notes.append(f"warning: {reason}")
+
     sample = part.pairs[:: 1 + len(part.pairs) // _SAMPLE]
     sample = [pair for pair in sample if pair.source != pair.target and not pair.has_empty_side()]
     _check_scripts(part, sample, langs, held_out)
@@ -39,16 +48,13 @@ def check_languages(part: Part, langs: tuple[str, str], held_out: bool) -> None:
         )
     for flag, lang, texts in zip(flags, langs, sides, strict=True):
         if reason := _script_mismatch(texts, lang):
-            raise InputError(f"{part.name}: {reason}: check {flag} and --columns")
+            doubt(reason, flag)
     found = [_other_language(texts, lang) for texts, lang in zip(sides, langs, strict=True)]
     if found[::-1] == [_base(lang) for lang in langs]:
         raise InputError(f"{part.name}: {' and '.join(langs)} are swapped; {part.remedy}")
     for flag, lang, other in zip(flags, langs, found, strict=True):
         if other:
-            raise InputError(
-                f"{part.name}: the text looks like {other!r}, not {lang!r}: "
-                f"check {flag} and --columns"
-            )
+            doubt(f"the text looks like {other!r}, not {lang!r}", flag)
 
 
 def _check_scripts(

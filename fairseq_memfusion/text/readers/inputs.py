@@ -8,7 +8,7 @@ from itertools import islice
 from pathlib import Path
 
 from fairseq_memfusion.errors import InputError
-from fairseq_memfusion.text.pairs import Corpus
+from fairseq_memfusion.text.pairs import MADE_UP, Corpus, MadeUpPair
 from fairseq_memfusion.text.readers.aligned import read_aligned, stem_and_ending
 from fairseq_memfusion.text.readers.checks import check_languages
 from fairseq_memfusion.text.readers.delimited import read_csv, read_tsv
@@ -44,14 +44,23 @@ _NOT_READ |= {"7z", "rar", "parquet", "arrow", "sdltm"}
 
 
 def read_splits(paths: Mapping[str, Sequence[Path]], reading: Reading) -> dict[str, Corpus]:
-    """The pairs of each split that has paths. The training data sets the order of unclear ones."""
+    """The pairs of each split, and of MADE_UP, that has paths.
+
+    The training data sets the order of unclear ones, and made-up pairs set that of no real ones.
+    """
     context = Context(reading)
-    corpora = {}
-    for split in sorted(filter(paths.get, paths), key=lambda name: name != "train"):
-        context.held_out = split != "train"
+    corpora, has_weights = {}, False
+    for split in sorted(
+        filter(paths.get, paths), key=lambda name: (name != "train", name == MADE_UP)
+    ):
+        context.held_out, context.made_up = split not in ("train", MADE_UP), split == MADE_UP
         parts = list(_read(_expand(paths[split], reading.langs), context))
         corpora[split] = corpus = Corpus()
         for part in parts:
+            has_weights |= part.has_weight_column
+            if context.made_up:
+                part.pairs = list(map(MadeUpPair.of, part.pairs))
+                part.skipped = [(MadeUpPair.of(pair), reason) for pair, reason in part.skipped]
             corpus.pairs += part.pairs
             corpus.skipped += part.skipped
             corpus.notes += [f"{part.name}: " * (len(parts) > 1) + note for note in part.notes]
@@ -62,6 +71,12 @@ def read_splits(paths: Mapping[str, Sequence[Path]], reading: Reading) -> dict[s
                 if not part.skipped or not any(other.pairs for other in parts):
                     raise InputError(f"{part.name}: no sentence pairs in it{why}")
                 corpus.notes.append(f"{part.name}: warning: no sentence pairs in it{why}")
+    if reading.weight_column and not has_weights:
+        raise InputError(
+            f"--weight-column {reading.weight_column}: no training table has such a column beside "
+            "the languages and the document; give its number, or its name in the header or in "
+            "--columns"
+        )
     return corpora
 
 
@@ -143,7 +158,7 @@ def _read(paths: Sequence[Path], context: Context) -> Iterator[Part]:
                 sources.pop(index)[1].close()
                 index += 1
             for part in parts:
-                check_languages(part, reading.langs, context.held_out)
+                check_languages(part, reading.langs, context.held_out, context.made_up)
                 yield part
 
 

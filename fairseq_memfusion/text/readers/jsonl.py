@@ -15,6 +15,7 @@ from fairseq_memfusion.text.readers.names import order_by_languages
 from fairseq_memfusion.text.readers.reading import Context, Part, one_line
 from fairseq_memfusion.text.readers.source import Source
 from fairseq_memfusion.text.readers.table import lay_out, names_other_languages
+from fairseq_memfusion.text.readers.weights import WEIGHT, weight_of
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _MAX_KEYS = 1000
@@ -38,27 +39,31 @@ def read_jsonl(source: Source, context: Context) -> list[Part]:
     if order_by_languages(keys, langs):
         part.remedy = "exchange the keys in the file"
     document_key = None if layout.document is None else keys[layout.document]
+    # The first record with a weight may come after the head.
+    weight_key = WEIGHT * context.made_up if layout.weight is None else keys[layout.weight]
 
     def text(line: int, key: str, value: object) -> str:
-        if value is not None and (not isinstance(value, str) or _SURROGATE.search(value)):
-            raise InputError(f'{source.name}, line {line}: "{key}" is not valid text')
-        return one_line(value or "")
+        if isinstance(value, str) and not _SURROGATE.search(value):
+            return one_line(value)
+        if value is None or isinstance(value, float):  # pandas writes NaN for nothing
+            return ""
+        raise InputError(f'{source.name}, line {line}: "{key}" is not valid text')
 
     for line, record in chain(head, records):
         first, second = record.get(names[0]), record.get(names[1])
         document = text(line, document_key, record.get(document_key)) if document_key else ""
         sides = text(line, names[0], first), text(line, names[1], second)
-        pair = Pair(*sides, source.name, line, sys.intern(document.strip()))
-        is_missing = None in (first, second) and not context.held_out  # there, an empty side
-        part.add(pair, "missing_language" * is_missing)
+        weight = weight_of(record.get(weight_key), source.name, line) if weight_key else 1.0
+        pair = Pair(*sides, source.name, line, sys.intern(document.strip()), weight)
+        # In validation and test, a missing side is an empty one.
+        is_pair = (isinstance(first, str) and isinstance(second, str)) or context.held_out
+        part.add(pair, "" if is_pair else "missing_language")
     return [part]
 
 
 def _records(source: Source) -> Iterator[tuple[int, dict[str, Any]]]:
-    # Numbers stay as they were written, and a raw tab or NUL in a string is text.
-    decode = json.JSONDecoder(
-        parse_int=str, parse_float=str, parse_constant=lambda _: None, strict=False
-    ).decode
+    # Numbers stay as they were written, so a float is NaN or infinite. A raw tab or NUL is text.
+    decode = json.JSONDecoder(parse_int=str, parse_float=str, strict=False).decode
     for number, line in enumerate(source.lines(), 1):
         if not line.strip():
             continue

@@ -17,6 +17,7 @@ class Reading:
     encoding: str | None = None
     document_column: str | None = None
     sheets: tuple[str, ...] = ()
+    weight_column: str | None = None
 
 
 def add_input_options(group: argparse._ActionsContainer) -> None:
@@ -27,6 +28,11 @@ def add_input_options(group: argparse._ActionsContainer) -> None:
         "--document-column",
         metavar="NAME",
         help="the name or number of the column that says which document a pair is from",
+    )
+    add(
+        "--weight-column",
+        metavar="NAME",
+        help="the name or number of the column that says how much a training pair counts",
     )
     add("--sheet", action="append", metavar="NAME", help="read only this sheet; may be repeated")
 
@@ -45,9 +51,11 @@ def reading_from(args: argparse.Namespace) -> Reading:
     if columns and not order_by_names(columns, langs):
         raise InputError(f"--columns {args.columns} must name {args.src} and {args.tgt}, once each")
     encoding = checked_encoding(args.encoding)
-    if args.document_column is not None and not args.document_column.strip("0 "):
-        raise InputError("--document-column takes a name, or a number from 1")
-    return Reading(langs, columns, encoding, args.document_column, tuple(args.sheet or ()))
+    for kind, column in ("document", args.document_column), ("weight", args.weight_column):
+        if column is not None and not column.strip("0 "):
+            raise InputError(f"--{kind}-column takes a name, or a number from 1")
+    sheets = tuple(args.sheet or ())
+    return Reading(langs, columns, encoding, args.document_column, sheets, args.weight_column)
 
 
 @dataclass
@@ -57,6 +65,7 @@ class Context:
     reading: Reading
     held_out: bool = False
     usual: dict[str, Order] = field(default_factory=dict)  # of the first table, and aligned files
+    made_up: bool = False
 
     def whole(self, name: str) -> str:
         """The document of a format that has no column for it."""
@@ -70,6 +79,7 @@ class Part(Corpus):
     name: str = ""
     remedy: str = "check --src, --tgt and the file's language tags"  # if its sides are swapped
     columns_are_a_guess: bool = False  # among more than two
+    has_weight_column: bool = False  # the one that --weight-column names
 
     def add(self, pair: Pair, reason: str = "") -> None:
         if reason:

@@ -28,8 +28,10 @@ class Shifts:
         order: Order,
         reading: Reading,
         has_tabs: bool,
+        weight: int | None,
     ) -> None:
-        self._order, self._has_tabs, self._declared = order, has_tabs, len(reading.columns)
+        self._order, self._has_tabs = order, has_tabs
+        self._declared = max(len(reading.columns), 0 if weight is None else weight + 1)
         self._scripts = telling_scripts(reading.langs)
         # A tab inside a sentence is rare, so many wide rows are a column that may be left out. An
         # unquoted comma may be in most sentences.

@@ -1,4 +1,4 @@
-"""Turn the rows of a table into pairs: find its header, its sides and its documents."""
+"""Turn the rows of a table into pairs: find its header, its sides, documents and weights."""
 
 import sys
 from collections.abc import Iterator, Sequence
@@ -22,6 +22,7 @@ from fairseq_memfusion.text.readers.names import (
 )
 from fairseq_memfusion.text.readers.reading import Context, Part, Reading
 from fairseq_memfusion.text.readers.shifts import Shifts
+from fairseq_memfusion.text.readers.weights import WEIGHT, weight_of
 
 Row = tuple[int, Sequence[str]]  # the line where it starts, and its cells
 _DOCUMENT = ("doc", "document", "doc_id", "document_id", "docid")
@@ -34,6 +35,7 @@ class Layout:
     header: Sequence[str]
     order: Order
     document: int | None
+    weight: int | None
     reason: str
 
 
@@ -50,10 +52,10 @@ def read_table(
     if separator and head and all(len(row) == 1 for _, row in head):
         raise _too_short(part.name, head[0], separator)
     layout = lay_out(part, head, header, context)
-    (source, target), document = layout.order, layout.document
+    (source, target), document, weight = layout.order, layout.document, layout.weight
     needed = max(layout.order) + 1
     cells, name = [row for _, row in head], part.name
-    shifts = Shifts(cells, header, layout.order, context.reading, separator == "tab")
+    shifts = Shifts(cells, header, layout.order, context.reading, separator == "tab", weight)
     for line, row in chain(head, rows):
         if len(row) < needed:
             if separator:
@@ -68,6 +70,8 @@ def read_table(
             doc = sys.intern(row[document].strip())
         pair = Pair(row[source], row[target], name, line, doc)
         if not (separator and len(row) > shifts.filled and shifts.is_shifted(line, row)):
+            if weight is not None and weight < len(row):
+                pair = pair._replace(weight=weight_of(row[weight], name, line))
             part.pairs.append(pair)
         elif context.held_out:
             quote = ", quote it" * (separator != "tab")
@@ -104,27 +108,50 @@ def lay_out(part: Part, head: Sequence[Row], header: Sequence[str], context: Con
     swapped = {order[0]: langs[1], order[1]: langs[0]}
     part.remedy = "give --columns " + ",".join(swapped.get(i, "_") for i in range(max(order) + 1))
 
-    wanted = context.reading.document_column
-    document = _find_document(wanted, columns if order == given else (), header)
-    if document is not None and document not in order and document < max(map(len, rows)):
+    wanted, width = context.reading.document_column, max(map(len, rows))
+    named = columns if order == given else ()
+    document = _find_column(wanted, named, header, usual=_DOCUMENT)
+    if document is None or document in order or document >= width or context.made_up:
+        document = None
+    else:
         part.notes.append(f"column {document + 1} names the document")
-        return Layout(header, order, document, reason)
-    if wanted and not context.held_out:
+    if wanted and document is None and not (context.held_out or context.made_up):
         raise Unclear(
             f"{place}: --document-column {wanted} is not a column beside the two languages; give "
             "its number, or its name in the header or in --columns"
         )
-    return Layout(header, order, None, reason)
+    spare = [i for i in range(max(width, len(header))) if i not in (*order, document)]
+    weight = None if context.held_out else _find_weight(part, context, spare, header, named)
+    return Layout(header, order, document, weight, reason)
+
+
+def _find_weight(
+    part: Part, context: Context, spare: Sequence[int], *namings: Sequence[str]
+) -> int | None:
+    """In a real corpus, a column called weight may be in kilograms, so it must be asked for."""
+    wanted = context.reading.weight_column
+    asked, named = (_find_column(name, *namings) for name in (wanted, WEIGHT))
+    part.has_weight_column = asked in spare
+    column = asked if asked in spare else named if named in spare and context.made_up else None
+    if column is not None:
+        part.notes.append(f"column {column + 1} is the weight")
+    elif wanted:
+        part.notes.append(f"no column {wanted}, so each pair weighs 1")
+    elif named in spare:
+        part.notes.append(f"the {WEIGHT} column is not used without --weight-column {WEIGHT}")
+    return column
 
 
 def _key(name: str) -> str:
     return name.strip().lower().replace(" ", "_").replace("-", "_")
 
 
-def _find_document(wanted: str | None, *namings: Sequence[str]) -> int | None:
+def _find_column(
+    wanted: str | None, *namings: Sequence[str], usual: Sequence[str] = ()
+) -> int | None:
     if wanted and wanted.isdecimal():
         return int(wanted) - 1
-    keys = [_key(wanted)] if wanted else _DOCUMENT
+    keys = [_key(wanted)] if wanted else usual
     return next((i for names in namings for i, n in enumerate(names) if _key(n) in keys), None)
 
 
@@ -139,8 +166,11 @@ def _find_header(name: str, head: Sequence[Row], reading: Reading) -> int | None
     line, row = head[full[0]]
     if names_other_languages(f"{name}, line {line}", row, reading):
         return full[0]
-    wanted = reading.document_column
-    return full[0] if wanted and len(row) > 2 and _key(wanted) in map(_key, row) else None
+    wanted = [reading.document_column]
+    if not (reading.weight_column or "").isdecimal():  # a weight may equal its column's number
+        wanted.append(reading.weight_column)
+    keys = {_key(name) for name in wanted if name}
+    return full[0] if len(row) > 2 and keys.intersection(map(_key, row)) else None
 
 
 def names_other_languages(place: str, names: Sequence[str], reading: Reading) -> bool:

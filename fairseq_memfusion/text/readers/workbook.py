@@ -22,6 +22,7 @@ from fairseq_memfusion.text.readers.source import (
     too_long,
 )
 from fairseq_memfusion.text.readers.table import Row, read_table
+from fairseq_memfusion.text.readers.weights import FailedCell
 
 MAX_ROWS = 1_048_576  # Excel's own limit
 _TOO_MANY_ROWS = f"a sheet has more than the limit of {MAX_ROWS:,} rows"
@@ -144,7 +145,9 @@ def _text(cell: Any) -> str:
     match cell.value:
         case str(text) if cell.data_type != "e":
             return one_line(_ESCAPE.sub(lambda match: chr(int(match[1], 16)), text))
-        case None | str():  # empty, or an error such as #REF!
+        case str():  # an error such as #REF!
+            return FailedCell()
+        case None:
             return ""
         case bool(truth):
             return str(truth).upper()
