@@ -10,7 +10,7 @@ import shlex
 import sys
 from collections.abc import Mapping
 from functools import partial
-from itertools import groupby, islice
+from itertools import chain, groupby, islice
 from pathlib import Path
 
 import numpy as np
@@ -24,7 +24,7 @@ from fairseq_memfusion.text.cleaning import leaks
 from fairseq_memfusion.text.dictionary import dictionary_path
 from fairseq_memfusion.text.fingerprint import fingerprint
 from fairseq_memfusion.text.lines import write_lines, write_text_atomically
-from fairseq_memfusion.text.pairs import Corpus
+from fairseq_memfusion.text.pairs import MADE_UP, Corpus
 from fairseq_memfusion.text.parent import parent_lengths, parent_pairs, with_parent
 from fairseq_memfusion.text.pipeline import FORMAT_VERSION, REVERSE_LEAKS_FILE, TextPipeline
 from fairseq_memfusion.text.prepare import prepare
@@ -40,6 +40,7 @@ from fairseq_memfusion.text.report import (
 from fairseq_memfusion.text.settings import Settings
 from fairseq_memfusion.text.spacing import MARKS
 from fairseq_memfusion.text.splits import SPLITS, Split
+from fairseq_memfusion.text.weight_file import write_weights
 
 _SHOWN = 10  # inputs
 
@@ -60,7 +61,7 @@ def _begin(argv: list[str]) -> None:
     settings = options.settings_from(args)
     if parent := args.parent and _parent_folder(args.parent, args.out):
         settings = with_parent(settings, parent, args.bpe_codes and args.bpe_codes[0])
-    paths = {name: getattr(args, name) for name in SPLITS}
+    paths = {name: getattr(args, name) for name in SPLITS} | {MADE_UP: args.made_up}
     corpora = read_splits(paths, reading_from(args))
     _describe(corpora, settings.langs)
     if args.mix_parent:
@@ -117,9 +118,10 @@ def _describe(corpora: Mapping[str, Corpus], langs: tuple[str, str]) -> None:
         for note in corpus.notes:
             if corpus is train or note not in train.notes:
                 print(f"{name}: {note}")
-        if corpus is not train and (empty := [p for p in corpus.pairs if p.has_empty_side()]):
+        if name in SPLITS[1:] and (empty := [p for p in corpus.pairs if p.has_empty_side()]):
             print(f"{name}: kept {len(empty):,} with an empty side, first in {empty[0].place}")
-    firsts = [next(pairs) for _, pairs in islice(groupby(train.pairs, lambda p: p.file), _SHOWN)]
+    inputs = groupby(chain(train.pairs, corpora.get(MADE_UP, Corpus()).pairs), lambda p: p.file)
+    firsts = [next(pairs) for _, pairs in islice(inputs, _SHOWN)]
     for pair in firsts:
         for lang, text in zip(langs, pair[:2], strict=True):
             shown = "".join(c if c.isprintable() else " " for c in text[:80])
@@ -148,6 +150,7 @@ def _write_splits(work: Path, splits: Mapping[str, Split], settings: Settings) -
         if any(pair.document for pair in split.pairs):
             names = (" ".join(pair.document.split()) for pair in split.pairs)
             write_lines(data / "raw" / f"{name}.doc", names)
+    write_weights(data, splits["train"].pairs)
     write_lines(data / DROPPED_FILE, dropped_lines(splits))
     leaked = leaks(splits["train"], (splits[name] for name in SPLITS[1:]), 1, settings)
     write_lines(data / REVERSE_LEAKS_FILE, map(str, np.flatnonzero(leaked) + 1))

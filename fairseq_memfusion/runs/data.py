@@ -5,11 +5,14 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from fairseq_memfusion.errors import InputError
 from fairseq_memfusion.text.languages import file_code
 from fairseq_memfusion.text.lines import read_lines
 from fairseq_memfusion.text.pipeline import REVERSE_LEAKS_FILE, TextPipeline
 from fairseq_memfusion.text.report import REPORT_FILE
+from fairseq_memfusion.text.weight_file import read_weights
 
 
 class DataFolder:
@@ -44,6 +47,14 @@ class DataFolder:
             return [int(line) - 1 for line in read_lines(path)]
         except ValueError:
             raise InputError(f"{path}: damaged (it should hold line numbers)") from None
+
+    def weights(self, expected: int) -> np.ndarray | None:
+        """Of each of the `expected` training pairs. None if all are real, and weigh 1."""
+        return read_weights(self.path, expected)[0]
+
+    def made_up(self, expected: int) -> np.ndarray:
+        """True for each training pair that came from --made-up. Those are the last."""
+        return np.arange(expected) >= expected - read_weights(self.path, expected)[1]
 
     @cached_property
     def report(self) -> dict[str, Any]:

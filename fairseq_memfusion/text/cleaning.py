@@ -1,7 +1,7 @@
 """Which training pairs would teach a model the wrong thing, or flatter its score."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 
 import numpy as np
@@ -19,16 +19,21 @@ _NOT_A_LETTER = re.compile(r"[\W_]+")
 _TIDY = Normalizer(tidies=True)
 
 
-def clean(train: Split, settings: Settings) -> None:
-    """Each test sees only the pairs that passed those before it."""
-    tests = {"empty_side": _empty, "copy": _copies, "duplicate": _duplicates}
+def clean(train: Split, settings: Settings, real: Split | None = None) -> None:
+    """Each test sees only the pairs that passed those before it.
+
+    Made-up pairs are judged beside the `real` ones, which are clean already.
+    """
+    tests: dict[str, Callable[[list[str], list[str]], Iterable[bool]]]
+    tests = {"empty_side": _empty, "copy": _copies, "duplicate": partial(_duplicates, real)}
     tests["swapped"] = partial(map, partial(is_swapped, telling_scripts(settings.langs)))
-    tests["length_ratio"] = _lopsided
     if same_language(*settings.langs):  # most of a correction or a conversion is rightly a copy
         del tests["copy"]
     for reason, test in tests.items():
         if reason not in settings.keep:
             train.drop(reason, test(*train.texts))
+    if "length_ratio" not in settings.keep:
+        _drop_lopsided(train, real)
 
 
 def _empty(sources: list[str], targets: list[str]) -> Iterable[bool]:
@@ -47,21 +52,23 @@ def _copies(sources: list[str], targets: list[str]) -> Iterable[bool]:
         yield alike and letters(source) == letters(target)
 
 
-def _duplicates(sources: list[str], targets: list[str]) -> Iterable[bool]:
-    seen = set()
+def _duplicates(real: Split | None, sources: list[str], targets: list[str]) -> Iterable[bool]:
+    seen = set(zip(*real.texts, strict=True)) if real else set()
     for pair in zip(sources, targets, strict=True):
         yield pair in seen
         seen.add(pair)
 
 
-def _lopsided(sources: list[str], targets: list[str]) -> Iterable[bool]:
+def _drop_lopsided(train: Split, real: Split | None) -> None:
     """In UTF-8 bytes, by which English and Chinese are about as long as each other."""
     source, target = (
-        np.fromiter((len(text.encode()) for text in side), float) for side in (sources, targets)
+        np.fromiter((len(text.encode()) for text in side), float) for side in train.texts
     )
-    usual = np.median(source / target) if len(source) >= _FEWEST_FOR_A_MEDIAN else 1.0
+    if not real and len(source) >= _FEWEST_FOR_A_MEDIAN:
+        train.usual_ratio = float(np.median(source / target))
+    usual = (real or train).usual_ratio
     ratio = (source / usual**0.5 + _SLACK) / (target * usual**0.5 + _SLACK)
-    return np.maximum(ratio, 1 / ratio) > _MOST_RATIO
+    train.drop("length_ratio", np.maximum(ratio, 1 / ratio) > _MOST_RATIO)
 
 
 def keys(texts: Iterable[str], settings: Settings) -> np.ndarray:

@@ -34,6 +34,13 @@ class Words:
         """`lines` is true for those to keep."""
         return Words(self.types, self.ids[np.repeat(lines, self.lengths)], self.lengths[lines])
 
+    def followed_by(self, other: "Words") -> "Words":
+        types = list(dict.fromkeys(self.types + other.types))
+        places = {word: place for place, word in enumerate(types)}
+        renumbered = np.fromiter(map(places.__getitem__, other.types), np.int32)
+        ids = np.concatenate([self.ids, renumbered[other.ids]])
+        return Words(types, ids, np.concatenate([self.lengths, other.lengths]))
+
     def counts(self) -> dict[str, int]:
         totals = np.zeros(len(self.types), np.int64)
         np.add.at(totals, self.ids, 1)

@@ -27,4 +27,6 @@ def fingerprint(
         for pair in corpus.pairs:
             document = pair.document if version > 1 else ""
             digest.update(f"{name}{document}\n{pair.source}\n{pair.target}\n".encode())
+            if pair.weight != 1:
+                digest.update(f"weight {pair.weight!r}\n".encode())
     return digest.hexdigest()

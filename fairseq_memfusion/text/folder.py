@@ -11,10 +11,11 @@ from fairseq_memfusion.text.analysis import Analysis
 from fairseq_memfusion.text.pipeline import SETTINGS_FILE, TextPipeline
 from fairseq_memfusion.text.report import REPORT_FILE
 from fairseq_memfusion.text.splits import SPLITS
+from fairseq_memfusion.text.weight_file import read_weights
 
 _OURS = re.compile(
     r"pipeline\.json|report\.json|user_dict\.txt|(dict|codes)\.\w+\.txt|(.*/)?\.DS_Store"
-    r"|dropped\.jsonl|reverse_leaks\.txt"
+    r"|dropped\.jsonl|reverse_leaks\.txt|raw/train\.weight"
     r"|raw|raw/(train|valid|test)\.(src|tgt|doc)|(train|valid|test)\.\w+-\w+\.\w+\.(bin|idx)"
     r"|analysis\.json|analysis\.(train|valid|test)\.(rows|sizes)\.npy|cache(/bert-.*)?"
 )
@@ -38,8 +39,10 @@ def is_up_to_date(out: Path, fingerprint: Callable[[int], str]) -> bool:
         report = json.loads((out / REPORT_FILE).read_bytes())
         if report["fingerprint"] != fingerprint(TextPipeline.version(out)) or missing_files(out):
             return False
+        if train := report.get("splits", {}).get("train"):
+            read_weights(out, train["kept"])
         return "analysis" not in report or _has_whole_analysis(out)
-    except (InputError, OSError, ValueError, KeyError, TypeError):
+    except (InputError, OSError, ValueError, KeyError, TypeError, AttributeError):
         return False
 
 

@@ -52,6 +52,15 @@ def build_parser() -> argparse.ArgumentParser:
             metavar="FILE",
             help="default: 2%% of the training pairs, at most 1,000",
         )
+    add(
+        "--made-up",
+        nargs="+",
+        action="extend",
+        type=Path,
+        metavar="FILE",
+        help="training pairs that a program wrote, such as back-translations. They are never held "
+        "out, and a column called weight is read",
+    )
     add_input_options(inputs)
     add("--seed", type=int, default=Settings.seed, metavar="N", help="chooses the held-out pairs")
     add("--out", required=True, type=Path, metavar="DATA", help="the folder to make")
@@ -195,6 +204,9 @@ def _refuse_conflicts(args: argparse.Namespace) -> None:
         "--mix-parent needs --parent": args.mix_parent and not args.parent,
         "--mix-parent must be from 0 to 1,000": not 0 <= args.mix_parent <= 1000,
         "--mix-parent adds pairs that --conllu does not have": args.mix_parent and args.conllu,
+        "--made-up adds pairs that --conllu does not have: use --tagger alone": (
+            args.made_up and args.conllu
+        ),
         "--src and --tgt must differ, as they name the files: try en_a and en_b": (
             same_code(args.src, args.tgt)
         ),

@@ -13,6 +13,7 @@ from fairseq_memfusion.text.pairs import MixedPair
 from fairseq_memfusion.text.pipeline import TextPipeline
 from fairseq_memfusion.text.report import REPORT_FILE
 from fairseq_memfusion.text.settings import Settings
+from fairseq_memfusion.text.weight_file import read_weights
 
 
 def with_parent(settings: Settings, folder: Path, codes: Path | None) -> Settings:
@@ -78,7 +79,7 @@ def _stored_lengths(folder: Path) -> dict[str, list[int]]:
 
 
 def parent_pairs(folder: Path, count: int, settings: Settings) -> list[MixedPair]:
-    """That many of its training pairs, or all, chosen by the seed."""
+    """That many of its real training pairs, or all, chosen by the seed. They keep their weights."""
     paths = [folder / "raw" / f"train.{side}" for side in ("src", "tgt")]
     if not all(path.is_file() for path in paths):
         raise InputError(
@@ -87,6 +88,12 @@ def parent_pairs(folder: Path, count: int, settings: Settings) -> list[MixedPair
     if TextPipeline.load(folder).source_lang != settings.langs[0]:
         paths.reverse()
     total = sum(1 for _ in read_lines(paths[0]))
-    chosen = set(random.Random(settings.seed).sample(range(total), min(count, total)))
+    weights, made_up = read_weights(folder, total)
+    real = total - made_up
+    chosen = set(random.Random(settings.seed).sample(range(real), min(count, real)))
     pairs = enumerate(zip(*map(read_lines, paths), strict=False))
-    return [MixedPair(a, b, str(paths[0]), n + 1) for n, (a, b) in pairs if n in chosen]
+    return [
+        MixedPair(a, b, str(paths[0]), n + 1, "", 1.0 if weights is None else float(weights[n]))
+        for n, (a, b) in pairs
+        if n in chosen
+    ]

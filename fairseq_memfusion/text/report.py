@@ -9,6 +9,7 @@ import numpy as np
 
 from fairseq_memfusion.text.chinese_scripts import count_scripts
 from fairseq_memfusion.text.languages import is_chinese
+from fairseq_memfusion.text.pairs import MadeUpPair
 from fairseq_memfusion.text.pipeline import TextPipeline
 from fairseq_memfusion.text.splits import Split
 
@@ -17,8 +18,10 @@ REPORT_FILE, DROPPED_FILE = "report.json", "dropped.jsonl"
 
 def build_report(pipeline: TextPipeline, splits: Mapping[str, Split]) -> dict[str, Any]:
     source, target = pipeline.dictionaries.values()
+    accounts = {name: _account(split, pipeline) for name, split in splits.items()}
+    accounts["train"] |= _made_up(splits["train"]) | _weights(splits["train"])
     return {
-        "splits": {name: _account(split, pipeline) for name, split in splits.items()},
+        "splits": accounts,
         "converted_to": pipeline.normalize.chinese_script,
         "bpe_merges": {
             lang: sum(not line.startswith("#version:") for line in codes)
@@ -59,6 +62,25 @@ def _account(split: Split, pipeline: TextPipeline) -> dict[str, Any]:
     return account
 
 
+def _made_up(train: Split) -> dict[str, Any]:
+    """Their share of the training split's counts."""
+    kept = Counter(pair.file for pair in train.pairs if isinstance(pair, MadeUpPair))
+    dropped = [(pair.file, why) for pair, why in train.dropped if isinstance(pair, MadeUpPair)]
+    account = {
+        "read": kept.total() + len(dropped),
+        "kept": kept.total(),
+        "dropped": dict(Counter(reason for _, reason in dropped)),
+        "wholly_dropped": sorted({file for file, _ in dropped} - kept.keys()),
+    }
+    return {"made_up": account} if kept or dropped else {}
+
+
+def _weights(train: Split) -> dict[str, Any]:
+    if not (given := [pair.weight for pair in train.pairs if pair.weight != 1]):
+        return {}
+    return {"weights": {"pairs": len(given), "least": min(given), "most": max(given)}}
+
+
 def dropped_lines(splits: Mapping[str, Split]) -> Iterator[str]:
     for name, split in splits.items():
         for pair, reason in sorted(split.dropped, key=lambda drop: (drop[0].file, drop[0].line)):
@@ -86,6 +108,7 @@ def summary(report: Mapping[str, Any]) -> Iterator[str]:
     for label, cells in rows.items():
         yield label.ljust(width) + "".join(cell.rjust(11) for cell in cells)
 
+    yield from _training_notes(report["splits"]["train"])
     for name, account in report["splits"].items():
         if account["from_train"]:
             unit = "whole documents" if account["by_document"] else "single pairs"
@@ -100,6 +123,21 @@ def summary(report: Mapping[str, Any]) -> Iterator[str]:
     yield f"{merges} BPE merges, {sizes}" if merges else f"whole words, {sizes}"
     for lang, before in report.get("parent_entries", {}).items():
         yield f"{entries[lang] - before:,} of the {lang} symbols are new to the parent"
+
+
+def _training_notes(train: Mapping[str, Any]) -> Iterator[str]:
+    if made_up := train.get("made_up"):
+        read, kept = made_up["read"], made_up["kept"]
+        why = ", ".join(f"{n:,} {r.replace('_', ' ')}" for r, n in made_up["dropped"].items())
+        dropped = f"{read - kept:,} dropped" + f" ({why})" * bool(why)
+        yield f"made-up pairs, counted in train: {read:,} read, {dropped}, {kept:,} kept"
+        for file in made_up["wholly_dropped"]:
+            yield f"warning: {file}: every made-up pair is dropped; {DROPPED_FILE} says why"
+    if weights := train.get("weights"):
+        yield (
+            f"{weights['pairs']:,} training pair(s) have a weight other than 1, from "
+            f"{weights['least']:.3g} to {weights['most']:.3g}"
+        )
 
 
 def _script_notes(report: Mapping[str, Any]) -> Iterator[str]:

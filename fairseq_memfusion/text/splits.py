@@ -27,6 +27,7 @@ class Split:
     held_out: int = 0  # pairs given to other splits
     from_train: bool = False
     by_document: bool = False
+    usual_ratio: float = 1.0  # of a source's length to its target's, once cleaned
 
     @classmethod
     def of(cls, corpus: Corpus, normalize: Normalizer, langs: Sequence[str]) -> "Split":
@@ -43,6 +44,14 @@ class Split:
         taken._keep(chosen)
         self._keep(~chosen)
         return taken
+
+    def extend(self, other: "Split") -> None:
+        """Both are cut into words, and not yet into pieces."""
+        self.pairs = self.pairs + other.pairs  # the list may still be the corpus's own
+        self.texts = [a + b for a, b in zip(self.texts, other.texts, strict=True)]
+        self.words = [a.followed_by(b) for a, b in zip(self.words, other.words, strict=True)]
+        self.read += other.read
+        self.dropped += other.dropped
 
     def drop(self, reason: str, unfit: np.ndarray | Iterable[bool]) -> None:
         unfit = unfit if isinstance(unfit, np.ndarray) else np.fromiter(unfit, bool)
