@@ -12,6 +12,10 @@ fi
 root=$(dirname "$(readlink -f "$0")")/../..
 PATH="$root/.venv/bin:$PATH"
 data=$1 one=$2 ones_text=$3 other=$4 others_text=$5 out=$6 flags=("${@:7}")
+if [[ -e $data/raw/train.weight ]]; then
+  echo "error: $data has weights or made-up pairs: give a folder of the plain, real ones" >&2
+  exit 1
+fi
 
 # FILE KEY
 setting() { python -c 'import json, sys; print(json.load(open(sys.argv[1], "rb"))[sys.argv[2]])' "$@"; }

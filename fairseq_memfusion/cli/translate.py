@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 
 from fairseq_memfusion.cli.glossary_options import add_glossary_options
 from fairseq_memfusion.cli.translate_output import opened_output
+from fairseq_memfusion.errors import InputError
 
 if TYPE_CHECKING:
     from fairseq_memfusion.search.translator import Translation

@@ -49,7 +49,7 @@ class HeadAnalysis:
         return network.loss(inputs["prev_output_tokens"], encoded, batch["target"], 0.0)[0]
 
     def curves(self, order: Tensor, steps: int) -> Iterator[dict[str, float]]:
-        """BLEU as ever more heads go, from each end of `order`, which has the most important first."""
+        """BLEU as ever more heads go, from each end of `order`: the most important is first."""
         for count in sorted({round(step * len(order) / steps) for step in range(steps + 1)}):
             most = self._bleu_without(order[:count])
             least = self._bleu_without(order[-count:]) if 0 < count < len(order) else most
