@@ -31,7 +31,7 @@ def parse_training_flags(arguments: list[str]) -> tuple[argparse.Namespace, list
 def read_checkpoint(path: Path) -> dict[str, Any]:
     try:
         return torch.load(path, map_location="cpu", weights_only=True)
-    except (RuntimeError, EOFError, pickle.UnpicklingError):
+    except (RuntimeError, EOFError, LookupError, pickle.UnpicklingError):
         raise InputError(f"{path} is damaged, or is not a checkpoint") from None
 
 

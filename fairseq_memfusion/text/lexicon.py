@@ -10,6 +10,7 @@ from fairseq_memfusion.text.cooccurrence import count_together
 
 _LEAST_PAIRS = 3
 _LINKED, _BESIDE = 0.3, 0.22  # Dice coefficients: of a link, and of a word that extends one
+_TRUSTED, _RIVAL = 0.5, 0.8  # a Dice coefficient, and the share of it that puts it in doubt
 _FUNCTION_WORDS = 40
 _LONGEST = 80  # words of a pair that is counted
 
@@ -30,6 +31,15 @@ class Lexicon:
         dice = 2 * together / (source_counts[rows] + target_counts[columns])
         for index in np.flatnonzero((dice >= _BESIDE) & (together >= _LEAST_PAIRS)).tolist():
             self._dice[sources[rows[index]]][targets[columns[index]]] = dice[index]
+
+    def trusted(self) -> dict[str, str]:
+        """The words, in lower case, that are each other's best translation by a clear margin."""
+        backwards: dict[str, dict[str, float]] = defaultdict(dict)
+        for one, others in self._dice.items():
+            for other, dice in others.items():
+                backwards[other][one] = dice
+        best = ((one, _clear_best(others)) for one, others in self._dice.items())
+        return {one: other for one, other in best if other and _clear_best(backwards[other]) == one}
 
     def links(
         self, source: Words, target: Words, random: Random
@@ -71,6 +81,12 @@ class Lexicon:
             free[1].discard(other)
         for ones, others in phrases:
             yield _ranges(ones), _ranges(others)
+
+
+def _clear_best(dice: dict[str, float]) -> str | None:
+    best = max(dice.values())
+    close = [word for word, value in dice.items() if value >= _RIVAL * best]
+    return close[0] if best >= _TRUSTED and len(close) == 1 else None
 
 
 def _fits(runs: list[list[int]], indices: list[int], is_free: bool) -> bool:

@@ -17,6 +17,7 @@ from fairseq_memfusion.plugin.compat import (
     checkpoints,
     curves,
     distributed,
+    language_models,
     precision,
     training,
     updates,
@@ -85,6 +86,7 @@ def apply_patches() -> None:
         checkpoints,
         curves,
         distributed,
+        language_models,
         training,
     ):
         topic.apply_patches()
