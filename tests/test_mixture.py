@@ -9,7 +9,6 @@ import pytest
 import torch
 from commands import lines
 from fairseq.criterions.cross_entropy import CrossEntropyCriterion
-from fairseq_memfusion.text.weight_file import write_weights
 from torch.testing import assert_close
 from toys import batch, build, loss_of, sentences, toy_task
 
@@ -18,6 +17,7 @@ from fairseq_memfusion.cli import translate as translate_command
 from fairseq_memfusion.plugin.criterion import MemfusionCriterion, MemfusionCriterionConfig
 from fairseq_memfusion.plugin.survey import task_for
 from fairseq_memfusion.text.pairs import MadeUpPair, Pair
+from fairseq_memfusion.text.weight_file import write_weights
 
 pytest_plugins = ["portable"]
 MADE_UP = 200

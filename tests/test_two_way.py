@@ -57,6 +57,7 @@ def turned_run(run, sample_data):
 def generated(data, run, texts, options=(), **search):
     task = task_for(data, None, None, **dict(options))
     models, _ = checkpoint_utils.load_model_ensemble([str(run / "checkpoint_best.pt")], task=task)
+    models[0].decoder.make_generation_fast_(need_attn="print_alignment" in search)
     generator = task.build_generator(models, Namespace(max_len_a=2, max_len_b=20, **search))
     for text in texts:
         tokens = task.src_dict.encode_line(task.pipeline.encode(text, "en"), add_if_not_exist=False)
@@ -110,7 +111,8 @@ def test_reranking_takes_the_mean_of_both_scores(
         )
         assert min(map(min, (t[:-1] for t in targets))) >= len(SPECIALS)
         losses = [
-            [loss_of(m, batch(task, [source], [t])) / len(t) for m in models] for t in targets
+            [loss_of(m, batch(task, [source], [t])).item() / len(t) for m in models]
+            for t in targets
         ]
         expected = (-torch.tensor(losses).mean(1)).tolist()
         assert [one.score for one in found] == pytest.approx(sorted(expected)[::-1], abs=1e-3)

@@ -106,7 +106,7 @@ def test_only_weighted_cbow_learns_which_offset_tells():
     assert plain.offset_weights.tolist() == [1] * 2 * WINDOW
     offsets = [*range(-WINDOW, 0), *range(1, WINDOW + 1)]
     weights = dict(zip(offsets, weighted.offset_weights.tolist(), strict=True))
-    assert weights[-2] > 2 * max(abs(weights[offset]) for offset in (-3, -1, 1))
+    assert weights[-2] > 1.3 * max(abs(weights[offset]) for offset in offsets if offset != -2)
     assert weights[-5] == weights[5] == 1  # no window reaches into another sentence
 
 

@@ -14,7 +14,7 @@ _GROUP = 16  # predictions share their negatives, which makes scoring them a mat
 _COMMON = 1e-3  # a word with a larger share of the text is predicted less often than it occurs
 _EPOCHS = 8
 _MOST_PREDICTIONS = 6_000_000  # bounds the time on a large corpus
-_LEAST_STEPS, _USUAL_STEPS, _LEAST_GROUPS = 100, 1000, 16
+_LEAST_STEPS, _USUAL_STEPS, _LEAST_GROUPS = 600, 1000, 16
 _RATE = 0.02
 
 

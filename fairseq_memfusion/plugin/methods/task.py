@@ -102,7 +102,7 @@ class TaskWithMethods(MemfusionTranslationTask):
         generator = super().build_generator(models, args, *more, **kwargs)
         keep_reading_order(generator, models, args)
         if reranker:
-            if not isinstance(generator, Generator) or getattr(args, "prefix_size", 0):
+            if not isinstance(generator, Generator) or getattr(args, "prefix_size", False):
                 raise InputError("--rerank-with goes only with a plain beam search")
             like = models[0].network.output_weight
             generator.find = Reranker(reranker.to(like.device, like.dtype)).search
