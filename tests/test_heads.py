@@ -76,6 +76,9 @@ def test_an_update_does_without_its_masked_heads(sample_data, by):
         assert first == second == set(importance.topk(3).indices.tolist())
     else:
         assert first != second
+        task.cfg.example_seed += 1
+        model = task.build_model(parse("transformer_baseline"))
+        assert heads_without_gradient(task, model, sample, 0) != first
     assert loss_of(model, sample) == before  # validation has all heads
 
 

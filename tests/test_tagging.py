@@ -1,10 +1,12 @@
 """Part-of-speech multi-task training."""
 
+from itertools import pairwise
+
 import pytest
 import torch
 from portable import export
 from toys import PAD, SMALL, parse
-from training import checkpoint, train_here
+from training import LITTLE, checkpoint, train_here
 
 from fairseq_memfusion import InputError, Translator
 from fairseq_memfusion.plugin.criterion import MemfusionCriterion, MemfusionCriterionConfig
@@ -68,7 +70,9 @@ def test_a_run_learns_to_tag_resumes_and_exports_a_plain_model(parsed_data, tmp_
         tmp_path / "run",
         ["--tagging", "encoder", "--tagging-first", 40, "--no-valid-bleu"],
     )
-    train_here(parsed_data, run, *SMALL, *flags, "--max-update", 40, arch="transformer_baseline")
+    with pytest.raises(InputError, match="lower --tagging-first"):
+        train_here(parsed_data, run, *flags, "--max-update", 40)
+    train_here(parsed_data, run, *SMALL, *flags, "--max-update", 41, arch="transformer_baseline")
     meters = checkpoint(run)["extra_state"]["metrics"]["default"]
     (tag_loss,) = (state["val"] for _, key, _, state in meters if key == "tag_loss")
     assert tag_loss < 1.2  # bits; guessing among the three that occur would be 1.58
@@ -79,6 +83,19 @@ def test_a_run_learns_to_tag_resumes_and_exports_a_plain_model(parsed_data, tmp_
     assert not (tmp_path / "model/analysis.json").exists()
     assert len(Translator.load(tmp_path / "model").translate(["继电器"])) == 1
     assert any(torch.is_tensor(x) for k, x in checkpoint(run)["model"].items() if "side_" in k)
+
+
+@pytest.mark.parametrize("flags", [["encoder"], ["encoder", "--bf16"], ["all"]])
+def test_a_step_leaves_the_other_tasks_own_weights_alone(parsed_data, tmp_path, flags):
+    flags = ["--tagging", *flags, "--tagging-first", 1, "--tagging-every", 2, "--max-update", 4]
+    flags += ["--save-interval-updates", 1, "--disable-validation", "--warmup-updates", 1]
+    train_here(parsed_data, tmp_path, *LITTLE, *flags, arch="transformer_baseline")
+    states = [checkpoint(tmp_path, f"1_{update}")["model"] for update in (1, 2, 3)]
+    by_words, by_tags = ({k for k in a if not a[k].equal(b[k])} for a, b in pairwise(states))
+    assert "side_network.output_weight" in by_tags - by_words
+    for owner, its, others in ("side_", by_tags, by_words), ("", by_words, by_tags):
+        decoder = {key for key in its if key.startswith(f"{owner}network.decoder.layers")}
+        assert decoder and decoder.isdisjoint(others) == ("encoder" in flags)
 
 
 def test_it_needs_tags_that_the_model_is_not_given(sample_data, parsed_data):

@@ -9,7 +9,7 @@ from fairseq import checkpoint_utils
 from portable import WIDE, export
 from torch.testing import assert_close
 from toys import EOS, PAD, batch, build, loss_of, sentences, toy_task
-from training import train_here
+from training import LITTLE, train_here
 
 from fairseq_memfusion import InputError, Translator
 from fairseq_memfusion.models.presets import ARCHITECTURES
@@ -94,6 +94,20 @@ def test_what_would_mix_the_directions_is_refused(turned_run, model, sample_data
         export(turned_run, "--format", "fairseq", "--out", tmp_path / "stock")
     with pytest.raises(InputError, match="--right-to-left True"):
         train_here(sample_data, turned_run, "--no-right-to-left")
+
+
+def test_a_reranker_that_would_spoil_the_search_is_refused(run, model, sample_data, tmp_path):
+    flags = "--max-update", 1, "--no-valid-bleu", "--max-target-positions", 100
+    train_here(sample_data, tmp_path / "run", *LITTLE, *flags, arch="transformer_baseline")
+    export(tmp_path / "run", "--no-average", "--out", tmp_path / "model")
+    for copy, cause in (True, "taught to copy"), (False, "--max-target-positions 100"):
+        with pytest.raises(InputError, match=cause):
+            Translator.load(model, rerank=tmp_path / "model", copy=copy)
+        options = {"rerank_with": str(tmp_path / "run/checkpoint_best.pt"), "no_copy": not copy}
+        with pytest.raises(InputError, match=cause):
+            next(generated(sample_data, run, [""], options))
+    with pytest.raises(InputError, match="not a checkpoint"):
+        next(generated(sample_data, run, [""], {"rerank_with": str(model / "model.json")}))
 
 
 def test_reranking_takes_the_mean_of_both_scores(

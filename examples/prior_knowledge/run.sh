@@ -1,8 +1,9 @@
 #!/usr/bin/env bash
-# Each prior-knowledge method beside one baseline, English to Chinese, in the same time each.
+# Each prior-knowledge method beside one baseline, English to Chinese, in the same number of updates.
 # The inputs are TSV: English, Chinese, document. Every other training document is held back, as
 # monolingual text. Name some methods to run only those. Run this again to resume.
-#   [HOURS=0.167] [SPLIT=test] [TAGGER=en_core_web_sm] run.sh TRAIN VALID TEST OUT [METHOD...]
+#   [UPDATES=2400] [LAYERS=2] [SPLIT=test] [TAGGER=en_core_web_sm] \
+#     run.sh TRAIN VALID TEST OUT [METHOD...]
 set -euo pipefail
 if (($# < 4)); then
   echo "usage: $0 TRAIN VALID TEST OUT [METHOD...]" >&2
@@ -11,21 +12,30 @@ fi
 here=$(dirname "$(readlink -f "$0")")
 root=$here/../..
 PATH="$root/.venv/bin:$PATH"
-corpus=$1 out=$4 split=${SPLIT:-test}
+corpus=$1 out=$4 split=${SPLIT:-test} updates=${UPDATES:-2400} layers=${LAYERS:-2}
 inputs=(--src en --tgt zh --columns "en,zh,doc" --train "$out/half.tsv" --valid "$2" --test "$3")
-budget=(--stop-time-hours "${HOURS:-0.167}" --max-update 20000) # the time ends each run
+shape=(--arch transformer_baseline --size tiny --encoder-layers "$layers" --decoder-layers "$layers")
+# Left to itself, train.sh would give more data larger batches.
+alike=(--tokens-per-update 1024 --validate-interval-updates 800 --save-interval-updates 800)
 
 # DATA [preprocess.sh flags]
 prepare() { "$root/preprocess.sh" "${inputs[@]}" --out "$out/$1" "${@:2}"; }
 # DATA RUN [train.sh flags]
 train() {
-  "$root/train.sh" "$out/$1" "$out/$2" --arch transformer_baseline --size tiny "${budget[@]}" "${@:3}"
+  "$root/train.sh" "$out/$1" "$out/$2" "${shape[@]}" "${alike[@]}" --max-update "$updates" "${@:3}"
 }
 # RUN [evaluate.sh flags]
 score() { "$root/evaluate.sh" "$out/$1" --split "$split" "${@:2}"; }
 compare() {
   train "$@"
   score "$2"
+}
+# RUN ITS_TEXT OTHER ITS_TEXT OUT. Over all rounds, each model gets half as many updates again.
+rounds() {
+  "$here/rounds.sh" "$out/data" "$out/$1" "$out/$2" "$out/$3" "$out/$4" "$out/$5" "${alike[@]}" \
+    --max-update $((updates / 2 / ROUNDS))
+  score "$5/one.$ROUNDS"
+  compare data continued --parent "$out/baseline" --max-update $((updates / 2)) # the control
 }
 
 heads() {
@@ -44,12 +54,10 @@ back_translation() {
 }
 joint() {
   train data zh_en -s zh -t en
-  "$here/rounds.sh" "$out/data" "$out/baseline" "$out/mono.en" "$out/zh_en" "$out/mono.zh" \
-    "$out/joint" "${budget[@]}"
-  score "joint/one.${ROUNDS:-2}"
+  ROUNDS=2 rounds baseline mono.en zh_en mono.zh joint
 }
 substitution() {
-  "$here/language_model.sh" "$out/data" "$out/lm" "${budget[@]:0:2}"
+  "$here/language_model.sh" "$out/data" "$out/lm" --max-update "$updates"
   [[ -f $out/rare.jsonl ]] ||
     memfusion substitute "$out/data" --lm "$out/lm/checkpoint_best.pt" -o "$out/rare.jsonl"
   prepare rare.data --made-up "$out/rare.jsonl"
@@ -58,12 +66,9 @@ substitution() {
 two_way() {
   compare data right_to_left --right-to-left
   score baseline --rerank "$out/right_to_left"
-  ROUNDS=1 "$here/rounds.sh" "$out/data" "$out/baseline" "$out/data/raw/train.src" \
-    "$out/right_to_left" "$out/data/raw/train.src" "$out/agreement" "${budget[@]}"
-  score agreement/one.1
+  ROUNDS=1 rounds baseline data/raw/train.src right_to_left data/raw/train.src agreement
 }
 tagging() {
-  prepare tagged.data --tagger "${TAGGER:-en_core_web_sm}"
   compare tagged.data tagging_encoder --tagging encoder
   compare tagged.data tagging_all --tagging all
 }
@@ -93,6 +98,9 @@ gzip -cdf "$corpus" | out=$out awk -F '\t' '
   held_back { print $1 > (ENVIRON["out"] "/mono.en"); print $2 > (ENVIRON["out"] "/mono.zh"); next }
   { print > (ENVIRON["out"] "/half.tsv") }'
 prepare data
+if [[ " ${methods[*]} " == *" tagging "* ]]; then # before any training: the tagger may be missing
+  prepare tagged.data --tagger "${TAGGER:-en_core_web_sm}"
+fi
 compare data baseline
 for method in "${methods[@]}"; do "$method"; done
 grep -r -E --include "$split*.json" '"(document_)?bleu"' "$out" | sort

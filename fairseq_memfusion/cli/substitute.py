@@ -74,6 +74,8 @@ def main(argv: list[str]) -> None:
     checkpoint = checkpoint_of(args.lm)
     sources = list(read_lines(folder.raw_path("train", langs[0])))
     texts = list(zip(sources, folder.references("train", langs[1], len(sources)), strict=True))
+    if folder.weights(len(texts)) is not None:
+        raise InputError(f"{args.data} has weights or made-up pairs: give a folder of plain ones")
     # With one word changed, a held-out sentence would pass any later check for leaks.
     spared = set(folder.leaks(pipeline.target_lang))
 

@@ -41,7 +41,12 @@ def _parser() -> argparse.ArgumentParser:
     add("--quiet", "-q", action="store_true", help="show no progress")
     add = parser.add_argument_group("each of these makes every line of output JSON").add_argument
     add("--scores", action="store_true", help="add the log-probability for each token")
-    add("--nbest", type=int, metavar="N", help="give up to N translations, best first")
+    add(
+        "--nbest",
+        type=int,
+        metavar="N",
+        help="give up to N translations, the usual one first",
+    )
     add("--diverse", action="store_true", help="with --nbest: let single attention heads lead")
     add("--pairs", action="store_true", help="weighted pairs, for preprocess.sh --made-up")
     add("--alignments", action="store_true", help="add the source piece of each target piece")
@@ -77,6 +82,8 @@ def main(argv: list[str]) -> None:
         raise InputError("--diverse needs --nbest")
     if args.pairs and (args.scores or args.alignments):
         raise InputError("--pairs goes with neither --scores nor --alignments")
+    if args.pairs and args.length_penalty != 1:
+        raise InputError("--pairs weighs by the mean for a token: leave out --length-penalty")
     # Only now, so that --help need not wait for them.
     from fairseq_memfusion.search.lines import report
     from fairseq_memfusion.search.translator import Translator

@@ -13,10 +13,11 @@ from fairseq_memfusion import USER_DIR
 from fairseq_memfusion.errors import InputError
 from fairseq_memfusion.layers.cpu import has_native_bfloat16
 from fairseq_memfusion.plugin.architectures import settings_of
-from fairseq_memfusion.plugin.methods.word_vectors import check_word_vectors
+from fairseq_memfusion.plugin.checkpoint_file import read_checkpoint
+from fairseq_memfusion.plugin.methods.config import require_use
 from fairseq_memfusion.plugin.parent import Parent
 from fairseq_memfusion.plugin.resumption import Resumption
-from fairseq_memfusion.plugin.survey import TrainingData, parse_training_flags, read_checkpoint
+from fairseq_memfusion.plugin.survey import TrainingData, parse_training_flags
 from fairseq_memfusion.runs import recipes
 from fairseq_memfusion.runs.flags import Flags, as_arguments, names, without
 from fairseq_memfusion.runs.launch import choose_ranks
@@ -77,8 +78,7 @@ class Plan:
             self.finished = self.resumed.why_finished(args, self.record.updates)
         else:
             self._check_parent(args)
-            if vectors := getattr(args, "word_vectors", ""):
-                check_word_vectors(vectors)
+            require_use(args)
         self.command = ["fairseq-train", *self._arguments()]
         budget, used = args.stop_time_hours * 3600, self.resumed.seconds if self.resumed else 0
         self.seconds_left = budget - used if budget > 0 else None
@@ -129,6 +129,8 @@ class Plan:
         record.recipe_flags |= self.recipe.flags_by_size.get(record.size, {})
         if self.parent and self.recipe.flags_by_size:  # a paper's recipe keeps the paper's rate
             record.recipe_flags["--lr"] = recipes.fine_tuning_rate(record.recipe_flags["--lr"])
+        if self.parent and getattr(args, "tagging", "none") != "none":
+            record.recipe_flags["--tagging-first"] = 0  # or it would forget how to translate
         same_width = args.encoder_embed_dim == args.decoder_embed_dim
         may_share = data.has_one_dictionary and same_width and not self.parent
         if self.recipe.shares_embeddings and may_share:

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from fairseq_memfusion.errors import InputError
 from fairseq_memfusion.files import remove_partial_files, replacing
-from fairseq_memfusion.plugin.survey import read_checkpoint
+from fairseq_memfusion.plugin.checkpoint_file import read_checkpoint
 from fairseq_memfusion.runs.request import BEST_CHECKPOINT, LAST_CHECKPOINT
 
 _FAIRSEQS_OWN = re.compile(r"checkpoint(\d+|_\d+_\d+|_best|_last|\.best_\w+_[\d.]+)\.pt")

@@ -7,9 +7,9 @@ from typing import Any
 from fairseq_memfusion.errors import InputError
 from fairseq_memfusion.models.config import FREE_TO_CHANGE
 from fairseq_memfusion.models.families import config_class
+from fairseq_memfusion.plugin.checkpoint_file import read_checkpoint
 from fairseq_memfusion.plugin.compat.patience import validations_without_gain
 from fairseq_memfusion.plugin.methods.config import FIXED_FOR_A_RUN, MethodsConfig
-from fairseq_memfusion.plugin.survey import read_checkpoint
 from fairseq_memfusion.runs.request import LAST_CHECKPOINT, Request
 
 

@@ -2,11 +2,9 @@
 
 import argparse
 import math
-import pickle
 from pathlib import Path
 from typing import Any, NoReturn
 
-import torch
 from fairseq import __version__, options
 
 from fairseq_memfusion.errors import InputError
@@ -26,13 +24,6 @@ def parse_training_flags(arguments: list[str]) -> tuple[argparse.Namespace, list
     parser = options.get_training_parser()
     parser.error = refuse
     return options.parse_args_and_arch(parser, arguments, parse_known=True)
-
-
-def read_checkpoint(path: Path) -> dict[str, Any]:
-    try:
-        return torch.load(path, map_location="cpu", weights_only=True)
-    except (RuntimeError, EOFError, LookupError, pickle.UnpicklingError):
-        raise InputError(f"{path} is damaged, or is not a checkpoint") from None
 
 
 def task_for(data: Path, source_lang: str | None, target_lang: str | None, **options: Any) -> Any:

@@ -33,7 +33,7 @@ from fairseq_memfusion.runs.recipes import SEARCH
 from fairseq_memfusion.runs.request import LAST_CHECKPOINT
 from fairseq_memfusion.text.glossary import load_glossary
 from fairseq_memfusion.text.lines import read_lines
-from fairseq_memfusion.text.marking import Marker
+from fairseq_memfusion.text.marking import Marker, require_taught_alike
 from fairseq_memfusion.text.pipeline import TextPipeline
 from fairseq_memfusion.text.segments import Lengths
 
@@ -263,6 +263,7 @@ class MemfusionTranslationTask(TranslationTask):
         if cfg.glossary:
             langs = cfg.source_lang, cfg.target_lang
             glossary = load_glossary(cfg.glossary, langs, cfg.glossary_encoding or None, pipeline)
+        require_taught_alike(self._taught, is_free and not (cfg.no_copy or self._is_trained))
         knows_slots = self.knows_slots and bool(self._taught or self._is_trained)
         return Marker(pipeline, cfg.source_lang, knows_slots, is_free and not cfg.no_copy, glossary)
 

@@ -10,10 +10,11 @@ from fairseq import checkpoint_utils
 from fairseq_memfusion.errors import InputError
 from fairseq_memfusion.models.network import Network
 from fairseq_memfusion.plugin.architectures import arch_of, settings_of
+from fairseq_memfusion.plugin.checkpoint_file import read_checkpoint
 from fairseq_memfusion.plugin.identity import require_identity
 from fairseq_memfusion.plugin.model import NetworkModel
 from fairseq_memfusion.plugin.stock import BASELINE, from_stock
-from fairseq_memfusion.plugin.survey import read_checkpoint, task_for
+from fairseq_memfusion.plugin.survey import task_for
 from fairseq_memfusion.runs.trained import dictionaries_of
 
 

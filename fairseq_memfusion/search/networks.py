@@ -76,7 +76,7 @@ def load_networks(folders: list[ModelFolder], device: str) -> tuple[Steps, list[
             network = build_network(record.arch, config, words)
         safetensors.torch.load_model(Steps([network], 0), folder.path / WEIGHTS_FILE)
         networks.append(network.to(device))
-    _require_same_annotations(annotators)
+    require_same_annotations(annotators)
     longest = min(folder.record.settings["max_target_positions"] for folder in folders)
     return Steps(networks, longest), annotators
 
@@ -90,9 +90,11 @@ def _require_device(device: str) -> None:
         ) from None
 
 
-def _require_same_annotations(annotators: list[Annotator]) -> None:
+def require_same_annotations(annotators: list[Annotator]) -> None:
     analyses = {(*a.analysis.tags, a.analysis.tagger) for a in annotators if a.analysis}
     berts = [a.bert for a in annotators if a.bert]
     if len(analyses) > 1 or (berts[1:] and len({bert.fingerprint() for bert in berts}) > 1):
         names = " and ".join(str(annotator.folder.path) for annotator in annotators)
-        raise InputError(f"an ensemble takes one tagger and one BERT, but {names} have others")
+        raise InputError(
+            f"{names} cannot work together: they have other taggers or BERTs"
+        )

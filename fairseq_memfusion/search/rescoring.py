@@ -6,6 +6,7 @@ from dataclasses import replace
 import torch
 from torch.nn.utils.rnn import pad_sequence
 
+from fairseq_memfusion.errors import InputError
 from fairseq_memfusion.models.heads import led_by_each_head
 from fairseq_memfusion.models.network import Network
 from fairseq_memfusion.search.batches import BatchEngine, search
@@ -34,6 +35,17 @@ class Reranker:
             ]
             for two in zip(beams, second, strict=True)
         ]
+
+
+def require_room(reranker: Sequence[int], others: Sequence[Sequence[int]]) -> None:
+    """Each is a model's limits on the source and on the target."""
+    needed = list(map(min, zip(*others, strict=True)))
+    for side, has, needs in zip(("source", "target"), reranker, needed, strict=True):
+        if has < needs:
+            raise InputError(
+                f"the reranker has --max-{side}-positions {has}, and must have at least the "
+                f"{needs} of the model that it reranks"
+            )
 
 
 class HeadSearch:

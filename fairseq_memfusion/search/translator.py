@@ -21,7 +21,7 @@ from fairseq_memfusion.search.lines import Line, LineEncoder, by_line, report, s
 from fairseq_memfusion.text.dictionary import SPECIALS
 from fairseq_memfusion.text.filling import Missing
 from fairseq_memfusion.text.glossary import Terms, load_glossary
-from fairseq_memfusion.text.marking import Marker
+from fairseq_memfusion.text.marking import Marker, require_taught_alike
 from fairseq_memfusion.text.segments import Lengths, Segmenter
 
 logger = logging.getLogger(__name__)
@@ -131,8 +131,9 @@ class Translator:
             if glossary is None
             else load_glossary(glossary, langs, glossary_encoding, pipeline)
         )
-        knows_slots = all(folder.record.knows_slots for folder in everyone)
-        marker = Marker(pipeline, record.source_lang, knows_slots, copy, terms)
+        taught = [folder.record.knows_slots for folder in everyone]
+        require_taught_alike(taught, copy)
+        marker = Marker(pipeline, record.source_lang, all(taught), copy, terms)
         return cls(opened, settings, fast, str(device), threads, split, marker, reranker, diverse)
 
     def translate(self, lines: Iterable[str]) -> list[str]:
@@ -171,12 +172,15 @@ class Translator:
 
     def _rescoring(self, reranker: ModelFolder | None) -> tuple[Any, list[Any]]:
         """What takes the place of `search`, and the annotators that it needs."""
-        from fairseq_memfusion.search.networks import load_networks
-        from fairseq_memfusion.search.rescoring import HeadSearch, Reranker
+        from fairseq_memfusion.search.networks import load_networks, require_same_annotations
+        from fairseq_memfusion.search.rescoring import HeadSearch, Reranker, require_room
 
         if reranker is None:
             return HeadSearch(self._in_torch[0].steps, self._threads, self._fast).search, []
+        require_room(_limits(reranker), list(map(_limits, self._folders)))
         steps, annotators = load_networks([reranker], self._device)
+        if annotators:
+            require_same_annotations([*self._in_torch[1], *annotators])
         return Reranker(steps.networks[0]).search, annotators
 
     def _of_window(
@@ -233,6 +237,10 @@ def _windows(lines: Iterable[str]) -> Iterator[list[str]]:
             window, characters = [], 0
     if window:
         yield window
+
+
+def _limits(folder: ModelFolder) -> list[int]:
+    return [folder.record.settings[f"max_{side}_positions"] for side in ("source", "target")]
 
 
 def _text_side(folder: ModelFolder) -> tuple[Any, ...]:

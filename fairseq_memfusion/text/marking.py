@@ -1,10 +1,11 @@
 """Put slots into a text that is to be translated."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import regex
 
+from fairseq_memfusion.errors import InputError
 from fairseq_memfusion.text import spacing
 from fairseq_memfusion.text.filling import Segment
 from fairseq_memfusion.text.glossary import Glossary
@@ -138,3 +139,12 @@ class Marker:
         both = self.pipeline.dictionaries.values()
         free = [c for c in _STAND_INS if c not in pieces and all(c in known for known in both)]
         return free or [SLOTS[TERM][0]]  # which no such model writes, so the terms are reported
+
+
+def require_taught_alike(knows_slots: Sequence[bool], copy: bool) -> None:
+    """Or the one that was taught would have to spell its numbers, which it does badly."""
+    if copy and any(knows_slots) and not all(knows_slots):
+        raise InputError(
+            "only some of these models were taught to copy numbers: train all alike, or give "
+            "--no-copy to have them all spell"
+        )

@@ -5,7 +5,9 @@ from typing import Any
 
 from fairseq_memfusion.errors import InputError
 from fairseq_memfusion.models.config import flag
+from fairseq_memfusion.plugin.methods.word_vectors import check_word_vectors
 from fairseq_memfusion.plugin.task_config import MemfusionTranslationConfig
+from fairseq_memfusion.runs.request import LAST_CHECKPOINT
 
 _CHOICES = {"mask_heads_by": ("random", "importance"), "tagging": ("none", "encoder", "all")}
 _RANGES = {
@@ -54,3 +56,19 @@ def require_valid(cfg: MethodsConfig) -> None:
         raise InputError("--mask-heads-by needs --mask-heads, such as 0.125")
     if cfg.word_vectors and cfg.parent:
         raise InputError("the parent brings its own embeddings: leave out --word-vectors")
+
+
+def require_use(args: Any) -> None:
+    """Of a new run's flags: that none of the others undoes a method, or is undone by it."""
+    if vectors := getattr(args, "word_vectors", ""):
+        restores = args.finetune_from_model or args.restore_file != LAST_CHECKPOINT
+        if restores or getattr(args, "target_bert", ""):
+            raise InputError(
+                "--finetune-from-model, --restore-file and --target-bert bring their own "
+                "embeddings: leave out --word-vectors"
+            )
+        check_word_vectors(vectors)
+    if getattr(args, "tagging", "none") != "none" and args.tagging_first >= args.max_update:
+        raise InputError(
+            f"all {args.max_update:,} updates would be of tagging: lower --tagging-first"
+        )

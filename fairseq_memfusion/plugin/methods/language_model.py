@@ -13,7 +13,7 @@ from fairseq.tasks.language_modeling import LanguageModelingTask
 
 from fairseq_memfusion.errors import InputError
 from fairseq_memfusion.layers.cpu import keep_freed_memory
-from fairseq_memfusion.plugin.survey import read_checkpoint
+from fairseq_memfusion.plugin.checkpoint_file import read_checkpoint
 from fairseq_memfusion.text.dictionary import EOS, PAD, read_dictionary
 from fairseq_memfusion.text.substitution import LONGEST
 

@@ -3,6 +3,7 @@
 from contextlib import AbstractContextManager
 from typing import Any
 
+import numpy as np
 import torch
 
 from fairseq_memfusion.models.heads import Heads
@@ -20,6 +21,6 @@ class HeadMasking:
             sentences = len(sample["target"])
             ranks = self._heads.importance(lambda: criterion(self._model, sample)[0], sentences)
         else:
-            generator = torch.Generator().manual_seed((self._seed << 32) + update)
-            ranks = torch.rand(len(self._heads), generator=generator)
+            draws = np.random.default_rng([self._seed, update])
+            ranks = torch.from_numpy(draws.random(len(self._heads)))
         return self._heads.masked(self._heads.without(ranks.topk(self._count).indices))

@@ -1,7 +1,10 @@
 """`--tagging`: some updates teach the model to decode its source's parts of speech."""
 
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import torch
@@ -54,11 +57,33 @@ class Tagging:
         """As `criterion(model, sample)`, for whichever task has its turn."""
         tags = self.is_due(update)
         loss, size, logged = criterion(model, self.sample(sample) if tags else sample)
-        busy, other = (self._tagger, self._network)[:: 1 if tags else -1]
-        used = set(busy.parameters())
-        idle = [weight.flatten()[0] for weight in other.parameters() if weight not in used]
-        # DDP waits for a gradient of every weight.
-        return loss + 0 * torch.stack(idle).sum(), size, logged | ({_MARK: 1} if tags else {})
+        if idle := self._idle[tags]:  # DDP waits for a gradient of every weight
+            loss = loss + 0 * torch.stack([weight.flatten()[0] for weight in idle]).sum()
+        return loss, size, logged | ({_MARK: 1} if tags else {})
+
+    @contextmanager
+    def resting(self, optimizer: Any, update: int) -> Iterator[None]:
+        """Hides the other task's weights from a step, or their momentum would move them in full."""
+        idle = self._idle[self.is_due(update)]
+        if isinstance(masters := getattr(optimizer, "fp32_params", None), list):
+            twins = dict(zip(optimizer.fp16_params, masters, strict=True))
+            idle = [twins[weight] for weight in idle]
+        gradients = [weight.grad for weight in idle]
+        for weight in idle:
+            weight.grad = None
+        yield
+        for weight, gradient in zip(idle, gradients, strict=True):
+            weight.grad = gradient
+
+    @cached_property
+    def _idle(self) -> dict[bool, list[nn.Parameter]]:
+        """By whether an update is of tagging. Not before the model is on its device."""
+        both = {True: self._tagger, False: self._network}
+        used = {tags: set(network.parameters()) for tags, network in both.items()}
+        return {
+            tags: [weight for weight in both[not tags].parameters() if weight not in used[tags]]
+            for tags in both
+        }
 
     def sample(self, sample: dict[str, Any]) -> dict[str, Any]:
         """The same sources, with a tag for each word as their targets."""

@@ -8,7 +8,6 @@ from typing import Any
 from fairseq.tasks import register_task
 
 from fairseq_memfusion.errors import InputError
-from fairseq_memfusion.models.network import Network
 from fairseq_memfusion.plugin.architectures import arch_of, settings_of
 from fairseq_memfusion.plugin.criterion import MemfusionCriterion
 from fairseq_memfusion.plugin.generator import Generator
@@ -20,7 +19,7 @@ from fairseq_memfusion.plugin.methods.two_way import keep_reading_order, load_re
 from fairseq_memfusion.plugin.methods.word_vectors import start_from_word_vectors
 from fairseq_memfusion.plugin.model import NetworkModel
 from fairseq_memfusion.plugin.task import MemfusionTranslationTask
-from fairseq_memfusion.search.rescoring import Reranker
+from fairseq_memfusion.search.rescoring import Reranker, require_room
 from fairseq_memfusion.text.segments import Lengths
 
 _RUN = "document_tokens"  # in a checkpoint's task_state
@@ -77,6 +76,10 @@ class TaskWithMethods(MemfusionTranslationTask):
         with masked:
             return super().train_step(sample, model, criterion, optimizer, update_num, **rest)
 
+    def optimizer_step(self, optimizer: Any, model: Any, update_num: int) -> None:
+        with self.tagging.resting(optimizer, update_num) if self.tagging else nullcontext():
+            super().optimizer_step(optimizer, model, update_num)
+
     def reduce_metrics(self, logging_outputs: list[dict[str, Any]], criterion: Any) -> None:
         is_tagging = TaggingLog.applies(logging_outputs)
         super().reduce_metrics(logging_outputs, TaggingLog() if is_tagging else criterion)
@@ -94,7 +97,7 @@ class TaskWithMethods(MemfusionTranslationTask):
         return replace(super().training_lengths(most), run=longest_run)
 
     @cached_property
-    def reranker(self) -> Network | None:
+    def reranker(self) -> NetworkModel | None:
         return load_reranker(self.cfg.rerank_with, self) if self.cfg.rerank_with else None
 
     def build_generator(self, models: Any, args: Any, *more: Any, **kwargs: Any) -> Any:
@@ -104,6 +107,7 @@ class TaskWithMethods(MemfusionTranslationTask):
         if reranker:
             if not isinstance(generator, Generator) or getattr(args, "prefix_size", False):
                 raise InputError("--rerank-with goes only with a plain beam search")
+            require_room(reranker.max_positions(), [model.max_positions() for model in models])
             like = models[0].network.output_weight
-            generator.find = Reranker(reranker.to(like.device, like.dtype)).search
+            generator.find = Reranker(reranker.network.to(like.device, like.dtype)).search
         return generator

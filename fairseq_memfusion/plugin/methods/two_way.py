@@ -8,9 +8,10 @@ from fairseq.sequence_generator import SequenceGenerator
 
 from fairseq_memfusion.errors import InputError
 from fairseq_memfusion.models.config import flag
-from fairseq_memfusion.models.network import Network
+from fairseq_memfusion.plugin.checkpoint_file import read_checkpoint
 from fairseq_memfusion.plugin.compat.wrapping import around
 from fairseq_memfusion.plugin.generator import Beam
+from fairseq_memfusion.plugin.model import NetworkModel
 from fairseq_memfusion.search.steps import writes_backwards
 
 _FROM_THE_LEFT = ("prefix_size", "constraints", "lm_path")
@@ -45,13 +46,15 @@ def _turned_round(hypothesis: dict[str, Any]) -> dict[str, Any]:
     return hypothesis | turned
 
 
-def load_reranker(path: str, task: Any) -> Network:
+def load_reranker(path: str, task: Any) -> NetworkModel:
     if not Path(path).is_file():
         raise InputError(f"--rerank-with {path}: no such checkpoint")
+    if "model" not in read_checkpoint(Path(path)):
+        raise InputError(f"--rerank-with {path}: not a fairseq checkpoint")
     try:
         (model,), _ = checkpoint_utils.load_model_ensemble([path], task=task)
     except RuntimeError:
         raise InputError(f"--rerank-with {path}: not a checkpoint of this data") from None
-    if not hasattr(model, "network"):
+    if not isinstance(model, NetworkModel):
         raise InputError("--rerank-with takes one of our architectures: see `memfusion list`")
-    return model.network.eval()
+    return model.eval()
