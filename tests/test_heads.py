@@ -77,8 +77,8 @@ def test_an_update_does_without_its_masked_heads(sample_data, by):
     else:
         assert first != second
         task.cfg.example_seed += 1
-        model = task.build_model(parse("transformer_baseline"))
-        assert heads_without_gradient(task, model, sample, 0) != first
+        other = task.build_model(parse("transformer_baseline"))
+        assert heads_without_gradient(task, other, sample, 0) != first
     assert loss_of(model, sample) == before  # validation has all heads
 
 

@@ -70,7 +70,7 @@ def test_each_model_learns_from_the_others_newest_translations(rounds, tmp_path)
         assert value(prepare, "--src") + value(prepare, "--tgt") == [writes, reads]
         assert train[1:] == [*value(prepare, "--out"), new, "--parent", pupil, "--lr", "1"]
         files = [tmp_path / name for name in value(prepare, "--train", 2)]
-        (pair,) = read_splits({"train": files}, Reading((writes, reads)))["train"]
+        (pair,) = read_splits({"train": files}, Reading((writes, reads)))["train"].pairs
         assert (pair.source, pair.target) == (TEXT[writes], TEXT[reads])
 
 
