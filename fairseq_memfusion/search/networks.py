@@ -95,6 +95,4 @@ def require_same_annotations(annotators: list[Annotator]) -> None:
     berts = [a.bert for a in annotators if a.bert]
     if len(analyses) > 1 or (berts[1:] and len({bert.fingerprint() for bert in berts}) > 1):
         names = " and ".join(str(annotator.folder.path) for annotator in annotators)
-        raise InputError(
-            f"{names} cannot work together: they have other taggers or BERTs"
-        )
+        raise InputError(f"{names} cannot work together: they have other taggers or BERTs")
