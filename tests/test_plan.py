@@ -32,6 +32,7 @@ def parsed(plan):
 def pretend_trained(plan, updates=7):
     plan.record.save(plan.request.run)
     cfg = OmegaConf.to_container(convert_namespace_to_omegaconf(parsed(plan)))
+    plan.data.task.cfg.no_copy = cfg["task"].get("no_copy", False)
     checkpoint = {"cfg": cfg, "task_state": plan.data.task.state_dict()}
     checkpoint["optimizer_history"] = [{"num_updates": updates}]
     torch.save(checkpoint, plan.request.run / "checkpoint_last.pt")

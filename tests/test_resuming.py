@@ -209,9 +209,9 @@ def test_a_model_that_starts_far_worse_than_guessing_has_not_diverged(
 def test_an_idle_rank_runs_one_sentence(train, on_update, monkeypatch):
     sizes, step = [], FairseqTask.train_step
 
-    def counting(task, sample, **options):
+    def counting(task, sample, *more, **options):
         sizes.append(len(sample["target"]))
-        return step(task, sample, **options)
+        return step(task, sample, *more, **options)
 
     on_update(2, lambda trainer: Trainer.train_step(trainer, [{}]))
     monkeypatch.setattr(FairseqTask, "train_step", counting)

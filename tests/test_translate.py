@@ -225,7 +225,7 @@ def test_a_damaged_or_newer_folder_is_refused_by_name(model, run, tmp_path):
 
 
 def test_an_ensemble_is_fairseqs(model, run, sample_data, sources, tmp_path):
-    flags = [*SMALL_RECURRENT, "--max-update", "30", "--no-valid-bleu"]
+    flags = [*SMALL_RECURRENT, "--max-update", "30", "--no-valid-bleu", "--no-copy"]
     train_here(sample_data, tmp_path / "run", *flags, arch="gru_seq2seq")
     export(tmp_path / "run", "--out", tmp_path / "model")
     paths = f"{run}/checkpoint_best.pt:{tmp_path}/run/checkpoint_best.pt"
