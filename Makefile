@@ -12,7 +12,8 @@ test: setup
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(BIN)/shellcheck .ci/run *.sh examples/*/*.sh examples/*/*.sbatch
-	OMP_NUM_THREADS=1 $(BIN)/pytest -q -n auto --maxprocesses 4 --dist loadfile
+	$(BIN)/python -m compileall -q fairseq_memfusion
+	OMP_NUM_THREADS=1 $(BIN)/pytest -q -n auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder
 
 faults: setup
 	$(BIN)/python -u tests/faults.py

@@ -10,6 +10,12 @@ from fairseq_memfusion.text.sample import write_sample
 
 ROOT = Path(__file__).parent.parent
 SPLITS = "train", "valid", "test"
+SLOW = "commands", "contract", "gpu_command", "ranks", "recurrent_commands", "specialist"
+
+
+def pytest_collection_modifyitems(items):
+    """Slow files go first, so that no core waits for one at the end."""
+    items.sort(key=lambda item: item.path.stem.removeprefix("test_") not in SLOW)
 
 
 @pytest.fixture(scope="session")
