@@ -8,7 +8,7 @@ export PYTHONIOENCODING=utf-8
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 memfusion evaluate-begin "$work" "$@"
-[[ -f $work/generate ]] || exit 0 # --help
+[[ -f $work/generate ]] || exit 0 # --help, or the scores are up to date
 
 echo "+ $(<"$work/generate")"
 eval "$(<"$work/generate")" >"$work/generated" 2>"$work/log" || {

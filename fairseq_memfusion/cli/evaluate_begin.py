@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import re
 import shlex
 from pathlib import Path
 
@@ -11,9 +12,10 @@ from fairseq_memfusion.errors import InputError
 from fairseq_memfusion.evaluation.scores import bleu_tokenizer
 from fairseq_memfusion.runs.data import DataFolder
 from fairseq_memfusion.runs.flags import Flags, as_arguments, names
+from fairseq_memfusion.runs.hydra_job import record_of
 from fairseq_memfusion.runs.recipes import RECIPES, SEARCH
-from fairseq_memfusion.runs.record import RunRecord
 from fairseq_memfusion.runs.request import best_checkpoint
+from fairseq_memfusion.runs.scored import is_up_to_date
 from fairseq_memfusion.runs.trained import checkpoint_of
 from fairseq_memfusion.text.documents import documents_of, joined_documents
 from fairseq_memfusion.text.lines import read_lines, write_text_atomically
@@ -35,12 +37,14 @@ def _parser() -> argparse.ArgumentParser:
         allow_abbrev=False,
     )
     add = parser.add_argument
-    add("run", type=Path, metavar="RUN", help="a folder from train.sh")
+    add("run", type=Path, metavar="RUN", help="a folder from train.sh, or a Hydra job's")
     add("--split", "--gen-subset", default="test", help="test (the default), valid or train")
     add("--data", type=Path, help="the data folder, if it has moved since training")
     add_glossary_options(parser, "into RUN/SPLIT.glossary.hyp")
     add("--rerank", type=Path, metavar="RUN", help="a second run, into RUN/SPLIT.rerank.hyp")
     add("--documents", action="store_true", help="each whole, into RUN/SPLIT.documents.hyp")
+    add("--name", help="keep these scores apart, in RUN/SPLIT.NAME.hyp: beam10, for example")
+    add("--skip-scored", action="store_true", help="do nothing if the scores are up to date")
     add = parser.add_mutually_exclusive_group().add_argument
     add("--path", help="checkpoints, joined by colons; default: RUN/checkpoint_best.pt")
     add(
@@ -68,16 +72,15 @@ def main(argv: list[str]) -> None:
     args, user_flags = _parser().parse_known_args(argv[1:])
     if refused := names(user_flags).intersection(_REFUSED):
         raise InputError(f"{min(refused)} would spoil the score: use it with fairseq-generate")
-    record = RunRecord.load(args.run)
+    if args.name is not None and not re.fullmatch(r"\w[\w.+=-]{0,99}", args.name):
+        raise InputError(f"--name {args.name}: use letters, digits and . + = - _")
+    record = record_of(args.run)
     if not (args.data or Path(record.data).is_dir()):
         raise InputError(f"the run's data folder, {record.data}, is gone: give --data")
     data = DataFolder(args.data or Path(record.data))
     source, target = data.direction(record.source_lang, record.target_lang)
     references = data.raw_path(args.split, str(target))
     checkpoints = args.path or ":".join(str(best_checkpoint(r)) for r in [args.run, *args.ensemble])
-    for checkpoint in checkpoints.split(":"):
-        if not Path(checkpoint).is_file():
-            raise InputError(f"{checkpoint}: no such checkpoint")
 
     flags: Flags = {
         "--user-dir": USER_DIR,
@@ -109,7 +112,15 @@ def main(argv: list[str]) -> None:
         command = "fairseq-interactive"
     generate = shlex.join([command, str(data.path), *as_arguments(flags), *user_flags])
     kinds = [f".{k}" for k in ("ensemble", "rerank", "documents", "glossary") if getattr(args, k)]
+    kinds += [f".{args.name}"] if args.name else []
     output = args.run / f"{args.split}{''.join(kinds)}.hyp"
+    models = [Path(checkpoint) for checkpoint in checkpoints.split(":")]
+    inputs = models + [Path(str(flags[f])) for f in ("--glossary", "--rerank-with") if f in flags]
+    if args.skip_scored and is_up_to_date(output, generate, (sources, references), inputs):
+        print(f"{output} is up to date")
+        return
+    if missing := [path for path in models if not path.is_file()]:
+        raise InputError(f"{missing[0]}: no such checkpoint")
     tokenized = bool(data.pipeline and data.pipeline.tokenized)
     score = ["sacrebleu", str(references), "--input", str(output), "--metrics", "bleu", "chrf"]
     score += ["--tokenize", bleu_tokenizer(str(target), tokenized)]

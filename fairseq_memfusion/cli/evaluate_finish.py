@@ -10,12 +10,15 @@ from fairseq_memfusion.cli.scoring import described, shares
 from fairseq_memfusion.errors import InputError
 from fairseq_memfusion.evaluation.scores import Scorer
 from fairseq_memfusion.runs.data import DataFolder
+from fairseq_memfusion.runs.history import History
+from fairseq_memfusion.runs.scored import checksum_of
 from fairseq_memfusion.text.documents import documents_of, joined_documents
 from fairseq_memfusion.text.glossary import load_glossary
 from fairseq_memfusion.text.lines import read_lines, write_text_atomically
 from fairseq_memfusion.text.pipeline import TextPipeline
 
 _LACKING = re.compile(r"warning: line (\d+): ")
+_SPEED = re.compile(r"Translated [\d,]+ sentences .* \(([\d.]+) sentences/s, [\d.]+ tokens/s\)")
 
 
 def best_translations(generated: Path) -> dict[int, str]:
@@ -37,6 +40,13 @@ def _by_document(plan: dict[str, Any], scorer: Scorer, *sides: list[str]) -> dic
     return {"documents": len(documents), "document_bleu": scorer.score(hyps, refs)["bleu"]}
 
 
+def _speed(work: Path) -> float | None:
+    """By fairseq-generate's own clock, which runs only during the search."""
+    logged = (line for name in ("log", "generated") for line in read_lines(work / name))
+    found = (_SPEED.search(line) for line in logged if not re.match(r"[A-Z]-\d+\t", line))
+    return next((float(match[1]) for match in found if match), None)
+
+
 def main(argv: list[str]) -> None:
     work = Path(argv[0])
     plan = json.loads((work / "plan.json").read_text())
@@ -56,8 +66,15 @@ def main(argv: list[str]) -> None:
     if plan["glossary"]:
         langs, pipeline = (plan["source_lang"], plan["lang"]), TextPipeline.load(Path(plan["data"]))
         glossary = load_glossary(plan["glossary"], langs, plan["encoding"], pipeline)
-    kept = shares(list(read_lines(Path(plan["sources"]))), translations, references, glossary)
-    report = json.dumps({**scores, **by_document, **kept, "command": plan["command"]}, indent=2)
+    sources = list(read_lines(Path(plan["sources"])))
+    kept = shares(sources, translations, references, glossary)
+    origin = {
+        "sentences_per_second": _speed(work),
+        "text_sha256": checksum_of(sources, references),
+        "updates": History.read(output.parent).updates,
+        "command": plan["command"],
+    }
+    report = json.dumps({**scores, **by_document, **kept, **origin}, indent=2)
     write_text_atomically(output, "".join(f"{line}\n" for line in translations))
     write_text_atomically(output.with_suffix(".json"), report + "\n")
     lacking = filter(None, map(_LACKING.match, read_lines(work / "log")))

@@ -5,8 +5,8 @@ import re
 import time
 from datetime import timedelta
 
-_LOG_LINE = re.compile(r"\d{4}-\d\d-\d\d [\d:]+ \| (\w+) \| ([\w.]+) \| (.*)")
-_NUMBER = re.compile(r"(\w+)[= ](-?[\d.]+(?:e[-+]?\d+)?|nan|inf)\b")
+LOG_LINE = re.compile(r"\d{4}-\d\d-\d\d [\d:]+ \| (\w+) \| ([\w.]+) \| (.*)")
+NUMBER = re.compile(r"(\w+)[= ](-?[\d.]+(?:e[-+]?\d+)?|nan|inf)\b")
 _WORTH_SHOWING = (
     "Loaded checkpoint",
     "early stop",
@@ -22,12 +22,12 @@ _WORTH_SHOWING = (
 
 
 def is_log_line(line: str) -> bool:
-    return bool(_LOG_LINE.match(line))
+    return bool(LOG_LINE.match(line))
 
 
 def is_chatter(line: str) -> bool:
     """What every rank says as it starts."""
-    match = _LOG_LINE.match(line)
+    match = LOG_LINE.match(line)
     return match[1] == "INFO" if match else line.startswith(("INFO:", "[Gloo]"))
 
 
@@ -41,7 +41,7 @@ class Progress:
 
     def summarize(self, line: str) -> tuple[str, str]:
         """What to show for one line of the log, and the time left. Either may be empty."""
-        if not (match := _LOG_LINE.match(line)):
+        if not (match := LOG_LINE.match(line)):
             return self._unless_noise(line), ""
         level, name, message = match.groups()
         self._in_model_listing = message.endswith("Model(")
@@ -53,7 +53,7 @@ class Progress:
             self._start = time.monotonic()
         if name.startswith("fairseq") or name == "train":
             return "", ""
-        numbers = dict(_NUMBER.findall(message))
+        numbers = dict(NUMBER.findall(message))
         if not {"loss", "num_updates"} <= numbers.keys():  # the user chose another log format
             return message, ""
         return (

@@ -54,6 +54,11 @@ class RunRecord:
             content: dict[str, Any] = json.loads(path.read_bytes())
             if (version := content.pop("format_version")) > FORMAT_VERSION:
                 raise InputError(f"{path}: format {version} needs a newer fairseq_memfusion")
-            return cls(**content)
+            record = cls(**content)
+            texts = record.data, record.arch, record.command, *record.user_flags
+            tables = record.recipe_flags, record.versions
+            if {*map(type, texts)} != {str} or {*map(type, tables)} != {dict}:
+                raise TypeError("a setting is of the wrong kind")
+            return record
         except (ValueError, KeyError, TypeError, AttributeError) as error:
             raise InputError(f"{path}: damaged ({error})") from None
