@@ -13,6 +13,7 @@ COMMANDS = {
     "export": "write a run's model as one portable folder",
     "heads": "rank a model's attention heads, and draw BLEU as they are removed",
     "list": "show the architectures and recipes",
+    "report": "compare scored runs, and tell whether their differences are real",
     "score": "BLEU and chrF of a translation",
     "substitute": "make up pairs by putting rare words where a language model finds they fit",
     "translate": "translate text with a model folder",

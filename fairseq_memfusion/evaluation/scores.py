@@ -110,20 +110,35 @@ class Scorer:
             raise ValueError(f"{len(hyps)} hypotheses for {len(refs)} references")
         if not hyps:
             return [0] * self._size
-        # sacrebleu has no public way to chrF's counts. Its significance tests call these too.
-        bleu = self._bleu._extract_corpus_statistics(hyps, [refs])
-        chrf = self._chrf._extract_corpus_statistics(hyps, [refs])
-        return [sum(column) for rows in (bleu, chrf) for column in zip(*rows, strict=True)]
+        rows = (self.counts([hyp], ref)[0] for hyp, ref in zip(hyps, refs, strict=True))
+        return [sum(column) for column in zip(*rows, strict=True)]
+
+    def counts(self, hyps: Sequence[str], ref: str) -> list[list[int]]:
+        """The `statistics` of each translation of one sentence."""
+        found: dict[str, list[int]] = {hyp: [] for hyp in hyps}
+        # sacrebleu has no public way to chrF's counts. Its significance tests rest on these too.
+        for metric in (self._bleu, self._chrf):
+            (known,) = metric._cache_references([[ref]])
+            for hyp, row in found.items():
+                row += metric._compute_segment_statistics(metric._preprocess_segment(hyp), known)
+        return [found[hyp] for hyp in hyps]
+
+    def length(self, text: str) -> int:
+        """In the tokens that BLEU counts."""
+        return len(self._bleu._preprocess_segment(text).split())
 
     def from_statistics(self, totals: Sequence[float]) -> tuple[float, float]:
         """Return BLEU and chrF. The totals may have become floats on their way between GPUs."""
         if len(totals) != self._size:
             raise ValueError(f"expected {self._size} totals, got {len(totals)}")
         counts = [int(total) for total in totals]
-        return (
-            self._bleu._compute_score_from_stats(counts[: self._bleu_size]).score,
-            self._chrf._compute_score_from_stats(counts[self._bleu_size :]).score,
-        )
+        return self.bleu(counts), self.chrf(counts)
+
+    def bleu(self, counts: list[int]) -> float:
+        return self._bleu._compute_score_from_stats(counts[: self._bleu_size]).score
+
+    def chrf(self, counts: list[int]) -> float:
+        return self._chrf._compute_f_score(counts[self._bleu_size :])
 
     def signatures(self) -> tuple[str, str]:
         return str(self._bleu.get_signature()), str(self._chrf.get_signature())

@@ -1,0 +1,1 @@
+"""`memfusion report`: scored runs, compared."""

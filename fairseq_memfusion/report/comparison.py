@@ -1,0 +1,119 @@
+"""Each group's scores and costs, and its difference from the baseline."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from statistics import fmean, stdev
+
+from fairseq_memfusion.evaluation import significance
+from fairseq_memfusion.evaluation.significance import LEVEL, Bootstrap, Estimate
+from fairseq_memfusion.report.groups import Group
+from fairseq_memfusion.report.held_out import HeldOut
+from fairseq_memfusion.runs.scored import METRICS
+
+VERDICTS = {
+    "better, worse": "Both tests find the difference.",
+    "test-set noise": "Other test sentences could give such a difference. That does not show that "
+    "there is none.",
+    "seed noise": "Other seeds could give such a difference. More of them may settle it.",
+    "needs seeds": "These very models differ, but a side has one run or no spread, so training "
+    "again might undo it.",
+    "untested": "The test over sentences lacks the references or some translations.",
+}
+
+
+@dataclass
+class Result:
+    """Of one group on one metric. None is "cannot be told"."""
+
+    mean: float
+    sd: float | None
+    difference: float | None = None
+    interval: tuple[float, float] | None = None  # of the difference
+    p_sentences: float | None = None
+    p_seeds: float | None = None
+    verdict: str = "baseline"
+
+
+@dataclass
+class Row:
+    group: Group
+    bsv: float | None
+    parameters: float | None
+    seconds: float | None
+    sentences_per_second: float | None
+    results: dict[str, Result] = field(default_factory=dict)  # by metric
+
+
+def compare(groups: list[Group], text: HeldOut | None, resamples: int) -> list[Row]:
+    """The first group is the baseline."""
+    rows = [
+        Row(
+            group,
+            significance.bsv(group.scores("bleu")),
+            _mean(run.history.parameters for run in group.runs),
+            _mean(run.history.seconds for run in group.runs),
+            _mean(run.sentences_per_second for run in group.runs),
+        )
+        for group in groups
+    ]
+    bootstrap = Bootstrap(len(text.references), resamples) if text and groups[1:] else None
+    for metric in METRICS:
+        estimates = [
+            estimate(group, text, bootstrap, metric) if text and bootstrap else None
+            for group in groups
+        ]
+        for row, own in zip(rows, estimates, strict=True):
+            scores = row.group.scores(metric)
+            result = Result(fmean(scores), stdev(scores) if scores[1:] else None)
+            row.results[metric] = result
+            if row is not rows[0]:
+                result.difference = result.mean - rows[0].results[metric].mean
+                result.p_seeds = _p_seeds(row.group, groups[0], metric)
+                if own and estimates[0]:
+                    gap = own - estimates[0]
+                    result.interval, result.p_sentences = gap.interval(), gap.p_value()
+        _judge([row.results[metric] for row in rows[1:]])
+    return rows
+
+
+def estimate(
+    group: Group, text: HeldOut, bootstrap: Bootstrap, metric: str, lines: list[int] | None = None
+) -> Estimate | None:
+    """Of the group's mean score on those lines, or on all. None if it lacks some translations."""
+    if not all(run in text.counts for run in group.runs):
+        return None
+    counts = [text.counts[run][lines or slice(None)] for run in group.runs]
+    return bootstrap.estimate(counts, getattr(text.scorer, metric))
+
+
+def _mean(values: Iterable[float | None]) -> float | None:
+    known = [value for value in values if value is not None]
+    return fmean(known) if known else None
+
+
+def _p_seeds(group: Group, baseline: Group, metric: str) -> float | None:
+    ours, theirs = ({r.run.resolve(): r.scores[metric] for r in g.runs} for g in (group, baseline))
+    if ours.keys() == theirs.keys():  # the same models, searched in two ways
+        return significance.paired_p_value([ours[run] - theirs[run] for run in ours])
+    return significance.welch_p_value(group.scores(metric), baseline.scores(metric))
+
+
+def _judge(results: list[Result]) -> None:
+    """Each test is corrected for the number of groups that took it, and both must pass."""
+    passed = {}
+    for test in ("p_sentences", "p_seeds"):
+        taken = {i: p for i, r in enumerate(results) if (p := getattr(r, test)) is not None}
+        adjusted = significance.holm(list(taken.values()))
+        passed[test] = {index: p < LEVEL for index, p in zip(taken, adjusted, strict=True)}
+    for index, result in enumerate(results):
+        match passed["p_sentences"].get(index), passed["p_seeds"].get(index):
+            case True, True:
+                result.verdict = "better" if (result.difference or 0) > 0 else "worse"
+            case False, _:
+                result.verdict = "test-set noise"
+            case _, False:
+                result.verdict = "seed noise"
+            case True, None:
+                result.verdict = "needs seeds"
+            case _:
+                result.verdict = "untested"

@@ -1,0 +1,92 @@
+"""Gathers the runs that differ only by seed, and names each group."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from fairseq_memfusion.errors import InputError
+from fairseq_memfusion.report.settings import data_identity, described, seed_of, settings_of
+from fairseq_memfusion.runs.scored import Scored
+
+
+@dataclass(eq=False)
+class Group:
+    runs: list[Scored]
+    settings: dict[str, str]  # those in which the groups differ
+    name: str = ""
+
+    def scores(self, metric: str) -> list[float]:
+        return [run.scores[metric] for run in self.runs]
+
+    @property
+    def typical(self) -> list[Scored]:
+        """The run of median BLEU comes first, since showing the best would flatter."""
+        ordered = sorted(self.runs, key=lambda run: run.scores["bleu"])
+        middle = (len(ordered) - 1) // 2
+        return [ordered.pop(middle), *ordered]
+
+
+def grouped(runs: list[Scored], notes: list[str]) -> list[Group]:
+    """In the order of their first runs."""
+    found: dict[frozenset[tuple[str, str]], Group] = {}
+    identity, folders = cache(data_identity), dict[str, str]()
+    for run in runs:
+        settings = settings_of(run)
+        settings["data"] = folders.setdefault(identity(settings["data"]), settings["data"])
+        group = found.setdefault(frozenset(settings.items()), Group([], settings))
+        twin = next((other for other in group.runs if seed_of(other) == seed_of(run)), None)
+        if twin and (twin.scores, twin.translations) == (run.scores, run.translations):
+            notes.append(f"{run.path} has the seed and the scores of {twin.path}: counted once.")
+            continue
+        if twin:
+            notes.append(f"{run.run} has the seed of {twin.run}, so their gap is not of seeds.")
+        group.runs.append(run)
+    groups = list(found.values())
+    shared = frozenset.intersection(*found)
+    for group in groups:
+        group.settings = {k: v for k, v in group.settings.items() if (k, v) not in shared}
+    _name(groups)
+    return groups
+
+
+def find_group(groups: list[Group], wanted: str) -> Group:
+    """By its name, or by the path of one of its runs."""
+    path = Path(wanted).resolve()
+    runs = [(run, group) for group in groups for run in group.runs]
+    matches = [group for group in groups if group.name == wanted]
+    for run, group in sorted(runs, key=lambda pair: bool(pair[0].variant)):
+        if path in (p.resolve() for p in (run.run, run.path, run.path.with_suffix(".hyp"))):
+            matches.append(group)
+    if matches:
+        return matches[0]
+    names = ", ".join(group.name for group in groups)
+    raise InputError(f"--baseline {wanted}: give one of the runs, or one of the groups {names}")
+
+
+def _name(groups: list[Group]) -> None:
+    """After the folders where they tell the groups apart, and otherwise after the settings."""
+    for group in groups:
+        group.name = _after_folders(group, 1)
+    for depth in (2, None):
+        uses = Counter(group.name for group in groups)
+        for group in groups:
+            if not group.name or uses[group.name] > 1:
+                group.name = _after_folders(group, depth) if depth else _after_settings(group)
+
+
+def _after_folders(group: Group, depth: int) -> str:
+    names = set()
+    for run in group.runs:
+        seed = rf"(?:^|[-_., ])(?:(?:common\.)?seed[-_=]?|s)?{re.escape(seed_of(run))}$"
+        parts = [*run.run.resolve().parts[1:]] or [""]
+        parts[-1] = re.sub(seed, "", parts[-1])
+        names.add(" ".join(["/".join([*filter(None, parts)][-depth:]), run.variant]).strip())
+    name, *others = names
+    return "" if others or Path(name).name.isdigit() else name  # Hydra numbers its jobs
+
+
+def _after_settings(group: Group) -> str:
+    others = {name: value for name, value in group.settings.items() if name != "--arch"}
+    return f"{group.runs[0].record.arch} {described(others)}".strip()

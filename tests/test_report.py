@@ -1,0 +1,338 @@
+"""`memfusion report` on run folders that are written here, and on models that are trained."""
+
+import csv
+import json
+import logging
+import os
+import re
+import shutil
+from html.parser import HTMLParser
+from random import Random
+
+import pytest
+import sacrebleu
+import torch
+from commands import call, lines
+from markdown_it import MarkdownIt
+from scipy import stats
+from toys import SMALL
+from training import evaluate_here, train_here
+
+from fairseq_memfusion import InputError
+from fairseq_memfusion.cli import evaluate_begin
+from fairseq_memfusion.cli import report as command
+from fairseq_memfusion.evaluation.significance import holm
+from fairseq_memfusion.models.network import Annotations
+from fairseq_memfusion.plugin.attention_maps import attention_maps
+from fairseq_memfusion.plugin.trained import Trained
+from fairseq_memfusion.runs.history import History
+from fairseq_memfusion.runs.record import RunRecord
+
+SENTENCES = 90
+
+
+@pytest.fixture(scope="module")
+def data(sample_data, tmp_path_factory):
+    """With a test set large enough to resample."""
+    folder = shutil.copytree(sample_data, tmp_path_factory.mktemp("report") / "data")
+    for side in ("src", "tgt"):
+        kept = lines(folder / f"raw/train.{side}")[:SENTENCES]
+        (folder / f"raw/test.{side}").write_text("\n".join(kept) + "\n", encoding="utf-8")
+    return folder
+
+
+@pytest.fixture
+def make(data, tmp_path, monkeypatch):
+    """A run as version 0.5 left it, with no checkpoints. It drops that share of the characters."""
+    monkeypatch.chdir(tmp_path)
+
+    def make(name, loss, *flags, seed=1, data=data, tokenize="zh"):
+        (run := tmp_path / name).mkdir(parents=True)
+        words = [*flags, "--seed", str(seed)]
+        RunRecord(str(data), "transformer_baseline", "tiny", "default", {}, words, 99, False).save(
+            run
+        )
+        random, refs = Random(f"{seed} {loss}"), lines(data / "raw/test.tgt")
+        hyps = ["".join(c for c in ref if random.random() >= loss) for ref in refs]
+        (run / "test.hyp").write_text("\n".join(hyps) + "\n", encoding="utf-8")
+        scores = {"sentences": len(refs)}
+        for key, metric in ("bleu", sacrebleu.BLEU(tokenize=tokenize)), ("chrf", sacrebleu.CHRF()):
+            scores[key] = metric.corpus_score(hyps, [refs]).score
+            scores[f"{key}_signature"] = str(metric.get_signature())
+        scores["command"] = (
+            f"fairseq-generate {data} --source-lang en --target-lang zh --path x/checkpoint_best.pt"
+        )
+        (run / "test.json").write_text(json.dumps(scores))
+        return run
+
+    return make
+
+
+def report(*words):
+    try:
+        command.main(list(map(str, words)))
+    finally:
+        logging.disable(logging.NOTSET)
+
+
+def table(*words):
+    report(*words, "--out", "table.csv")
+    with open("table.csv", encoding="utf-8-sig", newline="") as file:  # noqa: PTH123
+        return {row["system"]: row for row in csv.DictReader(file)}
+
+
+def bleu_of(run):
+    return json.loads((run / "test.json").read_text())["bleu"]
+
+
+class Page(HTMLParser):
+    def __init__(self, html):
+        super().__init__()
+        self.tags, self.texts, self.addresses = set(), [], []
+        self.feed(html)
+
+    def handle_starttag(self, tag, attrs):
+        self.tags.add(tag)
+        self.addresses += [value for name, value in attrs if name in ("src", "href")]
+
+    def handle_data(self, data):
+        self.texts.append(data.strip())
+
+
+def test_two_single_runs_get_the_p_values_of_sacrebleus_own_command(make, data):
+    runs = make("a", 0.2), make("b", 0.185, "--lr", "1")
+    flags = ["-m", "bleu", "chrf", "-tok", "zh", "--paired-bs", "-f", "text"]
+    hyps = [run / "test.hyp" for run in runs]
+    shown = call("sacrebleu", data / "raw/test.tgt", "-i", *hyps, *flags)
+    theirs, ours = re.findall(r"\(p = ([\d.]+)\)", shown), table(*runs)["b"]
+    assert [f"{float(ours[f'{key}_p_sentences']):.4f}" for key in ("bleu", "chrf")] == theirs
+    assert all(0.01 < float(p) < 0.5 for p in theirs)
+
+
+def test_seeds_are_grouped_and_both_kinds_of_chance_are_judged(make):
+    losses = {"base": (0.3, 0.31, 0.29), "good": (0.1, 0.11, 0.09), "lucky": (0.02, 0.4, 0.3)}
+    losses |= {"same": (0.3, 0.31, 0.3), "once": (0.1,)}
+    runs = {
+        name: [
+            make(f"{name}-{seed}", loss, "--tag", name, "--num-workers", str(seed), seed=seed)
+            for seed, loss in enumerate(own, 1)
+        ]
+        for name, own in losses.items()
+    }
+    rows = table(*reversed([run for own in runs.values() for run in own]), "--baseline", "base-2")
+    assert [(name, row["bleu_verdict"]) for name, row in rows.items()] == [
+        ("base", "baseline"),
+        ("once", "needs seeds"),
+        ("same", "test-set noise"),
+        ("lucky", "seed noise"),
+        ("good", "better"),
+    ]
+    base, (a, b, c) = (list(map(bleu_of, runs[name])) for name in ("base", "lucky"))
+    expected = {
+        "bleu": (a + b + c) / 3,
+        "bleu_sd": stats.tstd([a, b, c]),
+        "bsv": (abs(a - b) + abs(a - c) + abs(b - c)) / 3,
+        "bleu_p_seeds": stats.ttest_ind([a, b, c], base, equal_var=False).pvalue,
+    }
+    assert {key: float(rows["lucky"][key]) for key in expected} == pytest.approx(expected, abs=1e-5)
+
+
+def test_the_same_models_searched_two_ways_get_a_paired_test(make):
+    runs = [make(f"m-{seed}", seed / 10, seed=seed) for seed in (1, 2, 3)]
+    wide = [make(f"w-{seed}", seed / 10 - 0.05) for seed in (1, 2, 3)]
+    for run, other in zip(runs, wide, strict=True):
+        scores = (other / "test.json").read_text().replace("--path", "--beam 9 --path")
+        (run / "test.beam9.json").write_text(scores)
+        shutil.copy(other / "test.hyp", run / "test.beam9.hyp")
+    found = table(*runs, *(run / "test.beam9.hyp" for run in runs))["m beam9"]["bleu_p_seeds"]
+    expected = stats.ttest_rel(*(list(map(bleu_of, side)) for side in (wide, runs))).pvalue
+    assert float(found) == pytest.approx(expected, abs=1e-5)
+
+
+def test_holms_correction():
+    assert holm([0.01, 0.04, 0.03, 0.005]) == pytest.approx([0.03, 0.06, 0.06, 0.02])
+
+
+def test_a_copy_is_not_another_seed_and_equal_output_is_no_difference(make, capsys):
+    run, same = make("a", 0.2), make("b", 0.2, "--lr", "1")
+    for name in "test.hyp", "test.json":
+        shutil.copy(run / name, same)
+    rows = table(run, run, shutil.copytree(run, "copy"), same)
+    assert (rows["a"]["runs"], rows["b"]["bleu_p_sentences"]) == ("1", "1.0")
+    assert "counted once" in capsys.readouterr().out
+
+
+def test_folders_whose_names_tell_nothing_are_named_by_their_settings(make):
+    runs = [
+        make(str(n), 0.2, "--lr", lr, seed=n + 7) for n, lr in enumerate(["1e-3", "0.001", "2"])
+    ]
+    rows = table(*runs, make("deep/seed1", 0.2, "--lr", "3"))
+    assert list(rows) == ["transformer_baseline --lr 0.001", "transformer_baseline --lr 2", "deep"]
+
+
+def other_references(data, folder):
+    path = shutil.copytree(data, folder) / "raw/test.tgt"
+    path.write_text("别的" + path.read_text(encoding="utf-8"), encoding="utf-8")
+    return folder
+
+
+def test_other_test_sets_and_signatures_are_refused(make, data, tmp_path):
+    run, other = make("a", 0.2), make("b", 0.2, data=other_references(data, tmp_path / "other"))
+    for words, cause in [
+        ([run, other], "different test sets"),
+        ([run, other, "--data", data], "b/test.json has bleu .* a different test set"),
+        ([run, make("c", 0.2, tokenize="char")], "different signatures.*tok:char"),
+    ]:
+        with pytest.raises(InputError, match=cause):
+            report(*words)
+    shutil.rmtree(tmp_path / "other")
+    (other / "test.hyp").unlink()
+    with pytest.raises(InputError, match="To check that these are the same"):
+        report(run, other)
+    assert not list(tmp_path.glob("*.html"))
+
+
+def test_a_moved_data_folder_costs_only_what_needs_it(make, data, tmp_path, capsys):
+    folder = shutil.copytree(data, tmp_path / "cluster")
+    runs = make("a", 0.3, data=folder), make("b", 0.1, "--lr", "1", data=folder)
+    before = table(*runs)
+    folder.rename("laptop")
+    rows = table(*runs, "--out", "page.html")
+    assert (rows["b"]["bleu"], rows["b"]["bleu_verdict"]) == (before["b"]["bleu"], "untested")
+    assert "is not here. Give --data" in capsys.readouterr().out
+    assert table(*runs, "--data", "laptop") == before
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "cause"),
+    [
+        ("test.json", '{"bleu": ', "test.json: damaged"),
+        ("test.json", '{"bleu": "high"}', "test.json: damaged"),
+        ("test.json", None, "has no test.json: score it"),
+        ("test.hyp", "one line\n", "test.hyp has 1 lines, and 90 were scored"),
+        ("run.json", None, "has no run.json"),
+    ],
+)
+def test_bad_input_is_named_and_the_old_report_stays(make, tmp_path, name, content, cause):
+    path = make("a", 0.2) / name
+    path.write_text(content) if content else path.unlink()
+    (tmp_path / "report.html").write_text("old")
+    with pytest.raises(InputError, match=cause):
+        report("a")
+    assert (tmp_path / "report.html").read_text() == "old"
+
+
+def test_names_stay_text_in_every_format(make, tmp_path):
+    name = "=1+1 <img src=x> *a*|b_c & 100% \\input{x} 记忆"
+    rows = table(make(name, 0.1), *(f"--out=t.{kind}" for kind in ("html", "md", "tex")))
+    assert list(rows) == [f"'{name}"]
+    html, markdown, latex = (
+        (tmp_path / f"t.{kind}").read_text(encoding="utf-8") for kind in ("html", "md", "tex")
+    )
+    for page in Page(html), Page(MarkdownIt().enable("table").render(markdown)):
+        assert name in page.texts
+        assert all(address.startswith(("#", "data:")) for address in page.addresses)
+    escaped = r"\textless{}img src=x\textgreater{} {*}a{*}\textbar{}b\_c \& 100\% "
+    assert escaped + r"\textbackslash{}input\{x\} 记忆 & 1 & " in latex
+
+
+def test_each_length_has_its_count_and_sacrebleus_score_and_interval(make, data, tmp_path):
+    run = make("a", 0.2)
+    report(run, "--lengths", "8", "--lines", "7")
+    texts = Page((tmp_path / "report.html").read_text(encoding="utf-8")).texts
+    sides = map(lines, (data / "raw/test.src", run / "test.hyp", data / "raw/test.tgt"))
+    triples, cut = list(zip(*sides, strict=True)), sacrebleu.BLEU().tokenizer
+    assert set(triples[6]) < set(texts)
+    _, hyps, refs = zip(*(t for t in triples if len(cut(t[0]).split()) <= 8), strict=True)
+    score = sacrebleu.BLEU(tokenize="zh").corpus_score(hyps, [refs], n_bootstrap=1000)
+    counts = texts[texts.index("sentences") + 1 :][:2]
+    assert counts == [str(len(hyps)), str(SENTENCES - len(hyps))]
+    cell = next(text for text in texts if text.startswith(f"{score.score:.1f} ["))
+    low, high = json.loads(cell.partition(" ")[2])
+    assert (high - low) / 2 == pytest.approx(score._ci, abs=0.06)
+
+
+LOG = """\
+01 10:00:00 fairseq.trainer No existing checkpoint found run/checkpoint_last.pt
+01 10:01:00 valid epoch 001 | loss 9.0 | bleu 1.0 | num_updates 100
+01 10:01:02 fairseq.checkpoint_utils Saved checkpoint a.pt (epoch 1 @ 100 updates, score 1.0)
+01 10:02:00 valid epoch 001 | loss 8.0 | bleu 2.0 | num_updates 200
+01 10:02:02 fairseq.checkpoint_utils Saved checkpoint b.pt (epoch 1 @ 200 updates, score 2.0)
+01 10:03:00 valid epoch 001 | loss 7.0 | bleu 3.0 | num_updates 300
+02 09:00:00 fairseq.trainer Loaded checkpoint last.pt (epoch 1 @ 100 updates)
+02 09:00:30 valid {"epoch": 1, "valid_loss": "8.5", "valid_bleu": "1.5", "valid_num_updates": "150"}
+02 09:00:40 fairseq.checkpoint_utils Saved checkpoint c.pt (epoch 1 @ 160 updates, score None)
+02 09:00:50 train_inner epoch 001: 9 / 99 loss=8.1, num_updates=170, wall=0 | 0:01:00 left
+03 08:00:00 fairseq.trainer Loaded checkpoint last.pt (epoch 1 @ 160 updates)
+03 08:00:20 valid epoch 001 | loss 7.5 | bleu 2.5 | best_bleu 9.9 | num_updates 200
+03 08:00:25 valid1 epoch 001 | loss 1.0 | bleu 99.0 | num_updates 200
+"""
+
+
+def test_a_resumed_runs_curve_leaves_out_undone_work_and_the_wait(tmp_path):
+    log = re.sub(r"(?m)^(\S+ \S+) (\S+) ", r"2025-03-\1 | INFO | \2 | ", LOG)
+    (tmp_path / "train.log").write_text(log)
+    history = History.read(tmp_path)
+    points = [(v.update, v.seconds, v.scores["bleu"]) for v in history.validations]
+    assert points == [(100, 60, 1.0), (150, 92, 1.5), (200, 122, 2.5)]
+    assert (history.updates, history.seconds, history.finished) == (200, 127, False)
+    (tmp_path / "train.log").write_text(log[log.index("2025-03-03") :])  # its beginning is lost
+    assert [(v.update, v.seconds) for v in History.read(tmp_path).validations] == [(200, None)]
+
+
+@pytest.fixture(scope="module")
+def trained(sample_data, tmp_path_factory):
+    run = tmp_path_factory.mktemp("trained") / "记忆"
+    train_here(sample_data, run, *SMALL, "--max-update", "12", "--no-valid-bleu", "--no-copy")
+    evaluate_here(run)
+    return run
+
+
+def test_the_maps_are_the_last_layers_two_attentions_worked_out_in_full(trained):
+    model = Trained(trained / "checkpoint_best.pt")
+    maps, network, task = attention_maps(model, "test", 5, [3, 8])[8], model.network, model.task
+    source = torch.tensor([[task.src_dict.index(piece) for piece in maps.source]])
+    previous = torch.tensor([[task.tgt_dict.index(piece) for piece in maps.target]]).roll(1)
+    assert source[0].equal(task.dataset("test").src[8])
+    layer, seen = network.decoder.layers[-1], []
+    layer.self_attention.register_forward_hook(lambda *call: seen.append(call[2]))
+    with torch.no_grad():
+        network.logits(previous, encoded := network.encode(source, Annotations()))
+        blocks = {"global": layer.source_attention, "memory": layer.memory_attention}
+        for (kind, block), memory in zip(blocks.items(), encoded.memories, strict=True):
+            query = block.attention.query(block.norm(seen[0])).view(-1, 4, 8)
+            key = block.attention.key_value(memory.rows)[:, :32].view(-1, 4, 8)
+            weights = (torch.einsum("thd,shd->hts", query, key) / 8**0.5).softmax(2).mean(0)
+            assert maps.weights[f"{kind} attention"] == pytest.approx(weights.numpy(), abs=1e-5)
+
+
+class Planted:
+    def __reduce__(self):
+        return os.mkdir, ("unpickled",)
+
+
+def test_a_page_has_maps_only_from_a_checkpoint_that_is_safe_to_open(
+    trained, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    run, page = shutil.copytree(trained, tmp_path / "moved"), tmp_path / "report.html"
+    report(run)
+    assert {"global attention", "memory attention"} < set(Page(page.read_text("utf-8")).texts)
+    torch.save({"model": Planted()}, run / "checkpoint_best.pt")
+    report(run)
+    assert "checkpoint_best.pt is damaged" in page.read_text("utf-8")
+    assert not (tmp_path / "unpickled").exists()
+
+
+def test_scoring_is_skipped_only_while_it_is_up_to_date(trained, tmp_path):
+    def is_skipped(*flags):
+        evaluate_begin.main([str(tmp_path), str(trained), "--skip-scored", *flags])
+        skipped = not (tmp_path / "generate").exists()
+        (tmp_path / "generate").unlink(missing_ok=True)
+        return skipped
+
+    assert is_skipped()
+    assert not is_skipped("--beam", "2")
+    assert not is_skipped("--name", "again")
+    (trained / "checkpoint_best.pt").touch()
+    assert not is_skipped()
