@@ -13,6 +13,8 @@ from conftest import ROOT
 from toys import SMALL
 
 from fairseq_memfusion import USER_DIR
+from fairseq_memfusion.plugin.trained import Trained
+from fairseq_memfusion.runs.scored import Scored
 from fairseq_memfusion.text.pipeline import TextPipeline
 
 FLAGS = [*SMALL, "--encoder-embed-dim", "64", "--decoder-embed-dim", "64", "--max-update", "240"]
@@ -124,11 +126,19 @@ def test_hydra_train(sample_data, tmp_path):
     overrides = [f"common.user_dir={USER_DIR}", f"task.data={sample_data}"]
     overrides += [f"checkpoint.save_dir={tmp_path}", "optimization.max_update=2"]
     overrides += ["model._name=transformer_memgru_gate", "+model.encoder_layers=1"]
+    overrides += [f"hydra.run.dir={tmp_path}"]
     call("fairseq-hydra-train", *config, *overrides, cwd=tmp_path)
     saved = torch.load(tmp_path / "checkpoint_best.pt")["cfg"]["model"]
     assert (saved["fusion"], saved["memory_layers"], saved["decoder_layers"]) == ("gate", 1, 4)
     flags = ["--path", tmp_path / "checkpoint_best.pt", "--max-len-b", "3"]
     assert len(translations(call("fairseq-generate", sample_data, *OURS, *flags))) == 21
+    # The job's folder is a run too.
+    call(ROOT / "evaluate.sh", tmp_path, "--max-len-a", "0", "--max-len-b", "3", "--name", "short")
+    scores = Scored.load(tmp_path / "test.short.json", "test")
+    weights = Trained(tmp_path / "checkpoint_best.pt").network.parameters()
+    assert scores.history.parameters == sum(weight.numel() for weight in weights)
+    assert [v.update for v in scores.history.validations] == [2]
+    assert scores.sentences_per_second > 0
 
 
 @pytest.mark.parametrize(

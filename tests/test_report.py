@@ -324,6 +324,28 @@ def test_a_page_has_maps_only_from_a_checkpoint_that_is_safe_to_open(
     assert not (tmp_path / "unpickled").exists()
 
 
+def test_stored_counts_serve_without_the_data_and_only_for_their_own_translations(
+    trained, sample_data, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    run = shutil.copytree(trained, tmp_path / "run", ignore=shutil.ignore_patterns("*.pt"))
+    scores = (run / "test.json").read_text()
+    (run / "test.json").write_text(scores.replace(str(sample_data), "/gone"))
+
+    def lengths_shown(*flags):
+        report(run, "--lengths", "8", *flags)
+        texts = Page((tmp_path / "report.html").read_text("utf-8")).texts
+        return [text for text in texts if re.fullmatch(r"[\d.]+ \[.*\]", text)]
+
+    stored, hyps = lengths_shown(), (run / "test.hyp").read_bytes()
+    (run / "test.hyp").write_bytes((sample_data / "raw/test.tgt").read_bytes())
+    with pytest.raises(InputError, match="hyp file has changed"):
+        lengths_shown("--data", sample_data)
+    (run / "test.hyp").write_bytes(hyps)
+    (run / "counts.test.json").write_text("{")
+    assert stored and stored == lengths_shown("--data", sample_data)
+
+
 def test_scoring_is_skipped_only_while_it_is_up_to_date(trained, tmp_path):
     def is_skipped(*flags):
         evaluate_begin.main([str(tmp_path), str(trained), "--skip-scored", *flags])

@@ -6,9 +6,12 @@ import sys
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from fairseq_memfusion.cli.scoring import described, shares
 from fairseq_memfusion.errors import InputError
 from fairseq_memfusion.evaluation.scores import Scorer
+from fairseq_memfusion.runs.counts import Counts
 from fairseq_memfusion.runs.data import DataFolder
 from fairseq_memfusion.runs.history import History
 from fairseq_memfusion.runs.scored import checksum_of
@@ -59,7 +62,9 @@ def main(argv: list[str]) -> None:
         )
     translations = [found[number] for number in range(len(references))]
     scorer = Scorer(plan["lang"], plan["tokenized"])
-    scores = scorer.score(translations, references)
+    pairs = zip(translations, references, strict=True)
+    rows = np.array([scorer.counts([hyp], reference)[0] for hyp, reference in pairs])
+    scores = scorer.scores_of(rows.sum(0), len(rows))
     by_document = _by_document(plan, scorer, translations, references)
     output = Path(plan["output"])
     glossary = None
@@ -68,13 +73,16 @@ def main(argv: list[str]) -> None:
         glossary = load_glossary(plan["glossary"], langs, plan["encoding"], pipeline)
     sources = list(read_lines(Path(plan["sources"])))
     kept = shares(sources, translations, references, glossary)
+    checksum = checksum_of(sources, references)
     origin = {
         "sentences_per_second": _speed(work),
-        "text_sha256": checksum_of(sources, references),
+        "text_sha256": checksum,
         "updates": History.read(output.parent).updates,
         "command": plan["command"],
     }
     report = json.dumps({**scores, **by_document, **kept, **origin}, indent=2)
+    lengths = list(map(Scorer(plan["source_lang"]).length, sources))
+    Counts(lengths, rows).save(output.with_suffix(".json"), checksum, translations)
     write_text_atomically(output, "".join(f"{line}\n" for line in translations))
     write_text_atomically(output.with_suffix(".json"), report + "\n")
     lacking = filter(None, map(_LACKING.match, read_lines(work / "log")))

@@ -9,7 +9,6 @@ from pathlib import Path
 
 from fairseq_memfusion.cli.report_attention import add_attention
 from fairseq_memfusion.errors import InputError
-from fairseq_memfusion.evaluation.scores import Scorer
 from fairseq_memfusion.evaluation.significance import RESAMPLES
 from fairseq_memfusion.files import replacing
 from fairseq_memfusion.report import formats
@@ -64,14 +63,12 @@ def _require_writable(out: Path) -> None:
 def _page(study: Study, args: argparse.Namespace) -> str:
     from fairseq_memfusion.report.page import as_page  # only now: matplotlib is slow to import
 
-    text, buckets, lengths = study.text, [], [0] * study.first.sentences
-    if text:
-        lengths = list(map(Scorer(study.first.langs[0]).length, text.sources))
-    if text and text.counts:
-        buckets = by_length(study.groups, text, lengths, args.lengths, args.resamples)
+    held_out = study.held_out
+    buckets = by_length(study.groups, held_out, args.lengths, args.resamples)
+    lengths = held_out.lengths or [0] * study.first.sentences
     lines = [number - 1 for number in args.lines] if args.lines else sample_lines(lengths)
-    shown = samples(study.groups, text, lines)
-    if text and shown and not args.no_attention:
+    shown = samples(study.groups, held_out, lines)
+    if held_out.text and shown and not args.no_attention:
         mapped = lines if args.lines else mapped_lines(lines, lengths)
         logging.disable(logging.INFO)  # importing fairseq turns on every library's
         add_attention(study, [sample for sample in shown if sample.line in mapped], args.data)

@@ -94,14 +94,17 @@ class Scorer:
     def score(self, hyps: Sequence[str], refs: Sequence[str]) -> Scores:
         if not hyps and not refs:
             raise ValueError("no sentences to score")
-        bleu, chrf = self.from_statistics(self.statistics(hyps, refs))
+        return self.scores_of(self.statistics(hyps, refs), len(refs))
+
+    def scores_of(self, totals: Sequence[float], sentences: int) -> Scores:
+        bleu, chrf = self.from_statistics(totals)
         bleu_signature, chrf_signature = self.signatures()
         return Scores(
             bleu=bleu,
             chrf=chrf,
             bleu_signature=bleu_signature,
             chrf_signature=chrf_signature,
-            sentences=len(refs),
+            sentences=sentences,
         )
 
     def statistics(self, hyps: Sequence[str], refs: Sequence[str]) -> list[int]:

@@ -12,11 +12,12 @@ from fairseq_memfusion.runs.scored import METRICS
 
 VERDICTS = {
     "better, worse": "Both tests find the difference.",
+    "borderline": "Both find it, but among this many comparisons that could be chance.",
     "test-set noise": "Other test sentences could give such a difference. That does not show that "
     "there is none.",
     "seed noise": "Other seeds could give such a difference. More of them may settle it.",
-    "needs seeds": "These very models differ, but a side has one run or no spread, so training "
-    "again might undo it.",
+    "needs seeds": "The test over sentences finds it, but a side has one run or no spread, so "
+    "training again might undo it.",
     "untested": "The test over sentences lacks the references or some translations.",
 }
 
@@ -44,7 +45,7 @@ class Row:
     results: dict[str, Result] = field(default_factory=dict)  # by metric
 
 
-def compare(groups: list[Group], text: HeldOut | None, resamples: int) -> list[Row]:
+def compare(groups: list[Group], held_out: HeldOut, resamples: int) -> list[Row]:
     """The first group is the baseline."""
     rows = [
         Row(
@@ -56,12 +57,9 @@ def compare(groups: list[Group], text: HeldOut | None, resamples: int) -> list[R
         )
         for group in groups
     ]
-    bootstrap = Bootstrap(len(text.references), resamples) if text and groups[1:] else None
+    bootstrap = Bootstrap(groups[0].runs[0].sentences, resamples)
     for metric in METRICS:
-        estimates = [
-            estimate(group, text, bootstrap, metric) if text and bootstrap else None
-            for group in groups
-        ]
+        estimates = [estimate(group, held_out, bootstrap, metric) for group in groups]
         for row, own in zip(rows, estimates, strict=True):
             scores = row.group.scores(metric)
             result = Result(fmean(scores), stdev(scores) if scores[1:] else None)
@@ -77,13 +75,17 @@ def compare(groups: list[Group], text: HeldOut | None, resamples: int) -> list[R
 
 
 def estimate(
-    group: Group, text: HeldOut, bootstrap: Bootstrap, metric: str, lines: list[int] | None = None
+    group: Group,
+    held_out: HeldOut,
+    bootstrap: Bootstrap,
+    metric: str,
+    lines: list[int] | None = None,
 ) -> Estimate | None:
     """Of the group's mean score on those lines, or on all. None if it lacks some translations."""
-    if not all(run in text.counts for run in group.runs):
+    if not all(run in held_out.counts for run in group.runs):
         return None
-    counts = [text.counts[run][lines or slice(None)] for run in group.runs]
-    return bootstrap.estimate(counts, getattr(text.scorer, metric))
+    counts = [held_out.counts[run][lines or slice(None)] for run in group.runs]
+    return bootstrap.estimate(counts, getattr(held_out.scorer, metric))
 
 
 def _mean(values: Iterable[float | None]) -> float | None:
@@ -99,21 +101,25 @@ def _p_seeds(group: Group, baseline: Group, metric: str) -> float | None:
 
 
 def _judge(results: list[Result]) -> None:
-    """Each test is corrected for the number of groups that took it, and both must pass."""
-    passed = {}
-    for test in ("p_sentences", "p_seeds"):
-        taken = {i: p for i, r in enumerate(results) if (p := getattr(r, test)) is not None}
+    """Both tests must pass, each corrected for the number of groups that took it."""
+    doubtful: set[int] = set()
+    for p_values in [r.p_sentences for r in results], [r.p_seeds for r in results]:
+        taken = {index: p for index, p in enumerate(p_values) if p is not None}
         adjusted = significance.holm(list(taken.values()))
-        passed[test] = {index: p < LEVEL for index, p in zip(taken, adjusted, strict=True)}
+        doubtful |= {index for index, p in zip(taken, adjusted, strict=True) if p >= LEVEL}
     for index, result in enumerate(results):
-        match passed["p_sentences"].get(index), passed["p_seeds"].get(index):
-            case True, True:
-                result.verdict = "better" if (result.difference or 0) > 0 else "worse"
-            case False, _:
-                result.verdict = "test-set noise"
-            case _, False:
-                result.verdict = "seed noise"
-            case True, None:
-                result.verdict = "needs seeds"
-            case _:
-                result.verdict = "untested"
+        result.verdict = _verdict(result, index in doubtful)
+
+
+def _verdict(result: Result, is_doubtful: bool) -> str:
+    if (result.p_sentences or 0) >= LEVEL:
+        return "test-set noise"
+    if (result.p_seeds or 0) >= LEVEL:
+        return "seed noise"
+    if result.p_sentences is None:
+        return "untested"
+    if result.p_seeds is None:
+        return "needs seeds"
+    if is_doubtful:
+        return "borderline"
+    return "better" if (result.difference or 0) > 0 else "worse"

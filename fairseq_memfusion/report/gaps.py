@@ -14,7 +14,6 @@ _GAPS: dict[str, Callable[[Scored], object]] = {
     "No log of the whole training, so no training time": lambda run: (
         run.is_one_model and run.history.seconds is None
     ),
-    "No .hyp file, so its group has no test over sentences": lambda run: not run.translations,
     "No decoding speed, which evaluate.sh records if it is run again": lambda run: (
         run.sentences_per_second is None and not run.is_of_documents
     ),

@@ -10,6 +10,7 @@ import numpy as np
 from fairseq_memfusion.errors import InputError
 from fairseq_memfusion.evaluation.scores import Scorer
 from fairseq_memfusion.report.gaps import listed
+from fairseq_memfusion.runs.counts import Counts
 from fairseq_memfusion.runs.data import DataFolder
 from fairseq_memfusion.runs.scored import METRICS, Scored, checksum_of
 from fairseq_memfusion.text.languages import same_language
@@ -17,41 +18,58 @@ from fairseq_memfusion.text.lines import read_lines
 
 
 @dataclass
-class HeldOut:
+class Text:
     path: Path  # of the references
     sources: list[str]
     references: list[str]
-    scorer: Scorer
-    counts: dict[Scored, np.ndarray] = field(default_factory=dict)  # a row for each sentence
 
     @cached_property
     def checksum(self) -> str:
         return checksum_of(self.sources, self.references)
 
 
-def held_out_of(runs: list[Scored], data: Path | None, notes: list[str]) -> HeldOut | None:
-    """None if it is nowhere here. `data` takes the place of the runs' own folders."""
+@dataclass
+class HeldOut:
+    """As much of the test set as is here."""
+
+    scorer: Scorer
+    text: Text | None
+    lengths: list[int] = field(default_factory=list)  # of the sources
+    counts: dict[Scored, np.ndarray] = field(default_factory=dict)  # a row for each sentence
+
+
+def held_out_of(runs: list[Scored], data: Path | None, notes: list[str]) -> HeldOut:
+    """`data` takes the place of the runs' own folders."""
+    first = runs[0]
     for run in runs[1:]:
-        _require_alike(runs[0], run)
-    if recorded := [run for run in runs if run.checksum]:
-        for run in recorded:
-            if run.checksum != recorded[0].checksum:
-                raise _other_sets(recorded[0], run, "their sentences differ")
-    text = _find(runs, data)
-    if text:
-        _rescore(runs, text)
+        _require_alike(first, run)
+    recorded = [run for run in runs if run.checksum]
+    for run in recorded[1:]:
+        if run.checksum != recorded[0].checksum:
+            raise _other_sets(recorded[0], run, "their sentences differ")
+    scorer = Scorer(first.langs[1], tokenized="tok:none" in first.signatures["bleu"])
+    held_out = HeldOut(scorer, _find(runs, data))
+    for run in recorded:
+        if (stored := Counts.load(run)) and not _mismatch(run, stored.rows, scorer):
+            held_out.lengths, held_out.counts[run] = stored.lengths, stored.rows
+    if held_out.text:
+        _require_text(runs, held_out.text)
+        _rescore([run for run in runs if run not in held_out.counts], held_out.text, held_out)
     else:
+        needs = "the test over sentences, BLEU by length, " * (len(held_out.counts) < len(runs))
         notes.append(
-            f"The data folder, {runs[0].search['']}, is not here. Give --data for the test over "
-            "sentences, BLEU by length, sources, references and attention."
+            f"The data folder, {first.search['']}, is not here. Give --data for {needs}sources, "
+            "references and attention maps."
         )
-    if unproven := [r for r in runs if not (r.checksum or (text and r in text.counts))]:
+    if unproven := [run for run in runs if not (run.checksum or run in held_out.counts)]:
         _require_one_origin(runs, unproven[0])
         notes.append(
             "The test set is taken to be the same because its path and size are. It could not be "
             f"checked for {listed([str(run.path) for run in unproven])}."
         )
-    return text
+    if held_out.text and (lacking := [str(r.run) for r in runs if r not in held_out.counts]):
+        notes.append(f"No .hyp file, so its system has no test over sentences: {listed(lacking)}.")
+    return held_out
 
 
 def data_folder_of(run: Scored) -> Path | None:
@@ -88,8 +106,8 @@ def _require_one_origin(runs: list[Scored], unproven: Scored) -> None:
             )
 
 
-def _find(runs: list[Scored], data: Path | None) -> HeldOut | None:
-    found: dict[tuple[object, ...], tuple[Scored, HeldOut]] = {}
+def _find(runs: list[Scored], data: Path | None) -> Text | None:
+    found: dict[tuple[object, ...], tuple[Scored, Text]] = {}
     for run in runs:
         folder = run.run if run.is_of_documents else data or data_folder_of(run)
         key = folder, run.split, run.langs
@@ -104,7 +122,7 @@ def _find(runs: list[Scored], data: Path | None) -> HeldOut | None:
     return text
 
 
-def _read(run: Scored, folder: Path) -> HeldOut | None:
+def _read(run: Scored, folder: Path) -> Text | None:
     if run.is_of_documents:
         sides = [folder / f"{run.split}.documents.{ending}" for ending in ("src", "ref")]
         if not all(side.is_file() for side in sides):
@@ -112,13 +130,10 @@ def _read(run: Scored, folder: Path) -> HeldOut | None:
     else:
         data = DataFolder(folder)
         sides = [data.raw_path(run.split, str(lang)) for lang in data.direction(*run.langs)]
-    sources, references = (list(read_lines(side)) for side in sides)
-    scorer = Scorer(run.langs[1], tokenized="tok:none" in run.signatures["bleu"])
-    return HeldOut(sides[1], sources, references, scorer)
+    return Text(sides[1], *(list(read_lines(side)) for side in sides))
 
 
-def _rescore(runs: list[Scored], text: HeldOut) -> None:
-    """Getting the stored scores again also proves the references of a run with no checksum."""
+def _require_text(runs: list[Scored], text: Text) -> None:
     for run in runs:
         is_as_long = len(text.sources) == len(text.references) == run.sentences
         if not is_as_long or run.checksum not in (None, text.checksum):
@@ -126,17 +141,31 @@ def _rescore(runs: list[Scored], text: HeldOut) -> None:
                 f"{run.path} was scored on other sentences than {text.path} has: give --data "
                 "with the folder that it was scored on"
             )
-    translated = {run: run.translations for run in runs if run.translations}
+
+
+def _rescore(runs: list[Scored], text: Text, held_out: HeldOut) -> None:
+    """Getting the stored scores again also proves the references of a run with no checksum."""
+    scorer, translated = held_out.scorer, {r: r.translations for r in runs if r.translations}
+    if not translated:
+        return
+    held_out.lengths = list(map(Scorer(runs[0].langs[0]).length, text.sources))
     by_sentence = [
-        np.array(text.scorer.counts(hyps, reference))
+        np.array(scorer.counts(hyps, reference))
         for reference, *hyps in zip(text.references, *translated.values(), strict=True)
     ]
-    text.counts = dict(zip(translated, np.stack(by_sentence, axis=1), strict=True))
-    for run, rows in text.counts.items():
-        for metric, score in zip(METRICS, text.scorer.from_statistics(rows.sum(0)), strict=True):
-            if not math.isclose(score, run.scores[metric], abs_tol=1e-6):
-                raise InputError(
-                    f"{run.path} has {metric} {run.scores[metric]:.4f}, but its translations get "
-                    f"{score:.4f} against {text.path}: it was scored on a different test set, or "
-                    "its .hyp file has changed"
-                )
+    for run, rows in zip(translated, np.stack(by_sentence, axis=1), strict=True):
+        if mismatch := _mismatch(run, rows, scorer):
+            raise InputError(
+                f"{run.path} has {mismatch} against {text.path}: it was scored on a different "
+                "test set, or its .hyp file has changed"
+            )
+        held_out.counts[run] = rows
+
+
+def _mismatch(run: Scored, rows: np.ndarray, scorer: Scorer) -> str | None:
+    if rows.shape[1] != len(scorer.statistics([], [])):
+        return "counts of another kind"
+    for metric, score in zip(METRICS, scorer.from_statistics(rows.sum(0)), strict=True):
+        if not math.isclose(score, run.scores[metric], abs_tol=1e-6):
+            return f"{metric} {run.scores[metric]:.4f}, but its translations get {score:.4f}"
+    return None

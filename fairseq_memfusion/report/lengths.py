@@ -19,9 +19,11 @@ class Bucket:
 
 
 def by_length(
-    groups: list[Group], text: HeldOut, lengths: list[int], edges: Sequence[int], resamples: int
+    groups: list[Group], held_out: HeldOut, edges: Sequence[int], resamples: int
 ) -> list[Bucket]:
     """Each edge is the greatest length of a bucket. With none, the buckets are about as full."""
+    if not (lengths := held_out.lengths):
+        return []
     if not edges:
         ordered, count = sorted(lengths), min(_BUCKETS, len(lengths) // _FEWEST)
         edges = [ordered[len(ordered) * part // count - 1] for part in range(1, count)]
@@ -29,7 +31,7 @@ def by_length(
     for most in sorted({*(edge for edge in edges if least <= edge < max(lengths)), max(lengths)}):
         if lines := [line for line, length in enumerate(lengths) if least <= length <= most]:
             bootstrap = Bootstrap(len(lines), resamples)
-            bleu = [estimate(group, text, bootstrap, "bleu", lines) for group in groups]
+            bleu = [estimate(group, held_out, bootstrap, "bleu", lines) for group in groups]
             buckets.append(
                 Bucket(f"{least}–{most}" if least < most else f"{most}", len(lines), bleu)
             )

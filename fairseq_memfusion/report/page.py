@@ -26,6 +26,7 @@ def as_page(study: Study, buckets: list[Bucket], samples: list[Sample]) -> str:
     source_lang, target_lang = map(_language_tag, study.first.langs)
     return environment.get_template("page.html.jinja").render(
         study=study,
+        text=study.held_out.text,
         source_lang=source_lang,
         target_lang=target_lang,
         styles={group.name: charts.style_of(i) for i, group in enumerate(study.groups)},

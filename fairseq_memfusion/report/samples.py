@@ -48,13 +48,14 @@ def mapped_lines(lines: list[int], lengths: Sequence[int]) -> list[int]:
     return [line for line in lines if lengths[line] <= _LONGEST_MAPPED][-_MAPPED:] or lines[:1]
 
 
-def samples(groups: list[Group], text: HeldOut | None, lines: list[int]) -> list[Sample]:
+def samples(groups: list[Group], held_out: HeldOut, lines: list[int]) -> list[Sample]:
     found = [Sample(line, []) for line in lines]
     for group in groups:
         run = next((run for run in group.typical if run.translations), None)
         for sample in found:
             if run and run.translations:
-                chrf = text.scorer.chrf(text.counts[run][sample.line].tolist()) if text else None
+                rows = held_out.counts.get(run)
+                chrf = None if rows is None else held_out.scorer.chrf(rows[sample.line].tolist())
                 own = Translation(group, run, run.translations[sample.line], chrf)
                 sample.translations.append(own)
     return [sample for sample in found if sample.translations]

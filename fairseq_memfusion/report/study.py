@@ -14,7 +14,7 @@ from fairseq_memfusion.runs.scored import Scored
 @dataclass
 class Study:
     rows: list[Row]  # the baseline is first
-    text: HeldOut | None
+    held_out: HeldOut
     resamples: int
     notes: list[str]
 
@@ -28,8 +28,9 @@ class Study:
         if baseline is not None:
             first = find_group(groups, baseline)
             groups.sort(key=lambda group: group is not first)
-        text = held_out_of(runs, data, notes)
-        return cls(compare(groups, text, resamples), text, resamples, [*notes, *gaps(groups)])
+        held_out = held_out_of(runs, data, notes)
+        rows = compare(groups, held_out, resamples)
+        return cls(rows, held_out, resamples, [*notes, *gaps(groups)])
 
     @property
     def groups(self) -> list[Group]:

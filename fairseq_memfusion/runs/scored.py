@@ -19,9 +19,9 @@ from fairseq_memfusion.text.lines import read_lines
 METRICS = "bleu", "chrf"
 
 
-def checksum_of(sources: Sequence[str], references: Sequence[str]) -> str:
-    """Of a test set, wherever it lies and however it was cut into pieces."""
-    return hashlib.sha256(json.dumps([list(sources), list(references)]).encode()).hexdigest()
+def checksum_of(*sides: Sequence[str]) -> str:
+    """Of a test set's sources and references, wherever they lie and however they were cut."""
+    return hashlib.sha256(json.dumps(list(map(list, sides))).encode()).hexdigest()
 
 
 def is_up_to_date(hyp: Path, command: str, sides: Sequence[Path], inputs: Sequence[Path]) -> bool:
