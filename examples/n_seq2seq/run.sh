@@ -1,31 +1,31 @@
 #!/usr/bin/env bash
-# The N-Seq2Seq paper's ablation on your Chinese-English text: the plain LSTM, each part alone, its
-# two sets of three, and all four. That needs a GPU; add `--size tiny` on a laptop. It needs the
-# `bert` extra too. The paper's BERT is WoBERT: give its name or folder as BERT.
-#
-#   [BERT=google-bert/bert-base-chinese PARTS="none bert+box ..."] run.sh TRAIN VALID TEST OUT [any train.sh flag]
+# The N-Seq2Seq paper's tables on your Chinese-English text: the plain LSTM, each part alone, its two
+# sets of three, all four, and a Transformer. It ends in OUT/report.html, whose baseline is the first
+# of PARTS. That needs a GPU; add `--size tiny` on a laptop. It needs the `bert` extra too. The
+# paper's BERT is WoBERT: give its name or folder as BERT. Run it again to go on.
 set -euo pipefail
-if (($# < 4)); then
-  echo "usage: [BERT=NAME PARTS='none bert+box ...'] $0 TRAIN VALID TEST OUT [any train.sh flag]" >&2
-  exit 2
-fi
-root=$(dirname "$(readlink -f "$0")")/../..
-out=$4
+usage='SEEDS=3 BERT=google-bert/bert-base-chinese PARTS="none bert+box transformer ..."'
+# shellcheck source=examples/common/runs.sh
+source "$(dirname "$(readlink -f "$0")")/../common/runs.sh"
 all=(none bert positions pruning box bert+pruning+box bert+positions+box bert+positions+pruning+box)
-for parts in ${PARTS:-}; do
-  if [[ ! +$parts =~ ^(\+(none|bert|positions|pruning|box))+$ ]]; then
-    echo "error: PARTS has $parts: give none, or join bert, positions, pruning and box with +" >&2
+for parts in ${PARTS:=${all[*]} transformer}; do
+  if [[ ! +$parts =~ ^(\+transformer|(\+(none|bert|positions|pruning|box))+)$ ]]; then
+    echo "error: PARTS has $parts: give none or transformer, or join bert, positions, pruning" \
+      "and box with +" >&2
     exit 2
   fi
 done
 
-"$root/preprocess.sh" --src zh --tgt en --train "$1" --valid "$2" --test "$3" --out "$out/data"
-for parts in ${PARTS:-${all[@]}}; do
+prepare --src zh --tgt en
+runs=()
+for parts in $PARTS; do
   flags=(--arch nseq2seq --recipe n-seq2seq)
   [[ $parts != *bert* ]] || flags+=(--source-bert "${BERT:-google-bert/bert-base-chinese}")
   [[ $parts == *positions* ]] || flags+=(--no-relative-positions)
   [[ $parts == *pruning* ]] || flags+=(--no-pruning-attention)
   [[ $parts == *box* ]] || flags+=(--no-candidate-box)
-  "$root/train.sh" "$out/data" "$out/$parts" "${flags[@]}" "${@:5}"
-  "$root/evaluate.sh" "$out/$parts"
+  # The paper gives it no recipe. Like the others, it is not taught to copy.
+  [[ $parts != transformer ]] || flags=(--arch transformer_baseline --size base --no-copy)
+  train "$parts" "${flags[@]}"
 done
+report report "${runs[@]}"

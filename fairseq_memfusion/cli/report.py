@@ -5,6 +5,7 @@ import io
 import logging
 import os
 import sys
+from importlib.util import find_spec
 from pathlib import Path
 
 from fairseq_memfusion.cli.report_attention import add_attention
@@ -77,6 +78,8 @@ def _page(study: Study, args: argparse.Namespace) -> str:
 
 def main(argv: list[str]) -> None:
     args = _parser().parse_intermixed_args(argv)
+    if lacking := [name for name in ("jinja2", "matplotlib", "scipy") if not find_spec(name)]:
+        raise InputError(f"a report needs more: pip install {' '.join(lacking)}")  # --no-deps
     outs = args.out or [Path("report.html")]
     for out in outs:
         _require_writable(out)

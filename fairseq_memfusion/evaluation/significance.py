@@ -8,7 +8,6 @@ from statistics import fmean, variance
 
 import numpy as np
 from sacrebleu.significance import _compute_p_value
-from scipy.special import stdtr
 
 RESAMPLES, SEED = 1000, 12345  # sacrebleu's
 LEVEL = 0.05
@@ -74,6 +73,8 @@ def paired_p_value(differences: Sequence[float]) -> float | None:
 
 
 def _t_test(difference: float, samples: list[Sequence[float]]) -> float | None:
+    from scipy.special import stdtr  # only now: single runs do without it
+
     shares = [variance(sample) / len(sample) for sample in samples]
     if not (total := sum(shares)):  # no spread to judge by
         return None if difference else 1.0

@@ -67,22 +67,27 @@ def find_group(groups: list[Group], wanted: str) -> Group:
 
 def _name(groups: list[Group]) -> None:
     """After the folders where they tell the groups apart, and otherwise after the settings."""
-    for group in groups:
-        group.name = _after_folders(group, 1)
-    for depth in (2, None):
+    # The 1 of a lone `depth-1` is its seed only if `depth-2` ends in its own seed too.
+    runs = [run for group in groups for run in group.runs]
+    numbered = all(_without_seed(run, True) != run.run.resolve().name for run in runs)
+    for depth in (1, 2, None):
         uses = Counter(group.name for group in groups)
-        for group in groups:
-            if not group.name or uses[group.name] > 1:
-                group.name = _after_folders(group, depth) if depth else _after_settings(group)
+        for group in (group for group in groups if not group.name or uses[group.name] > 1):
+            bare = numbered or len(group.runs) > 1
+            group.name = _after_folders(group, depth, bare) if depth else _after_settings(group)
 
 
-def _after_folders(group: Group, depth: int) -> str:
+def _without_seed(run: Scored, bare: bool) -> str:
+    """Its folder's name. `bare` also takes off a number that does not say that it is the seed."""
+    seed = rf"(?:^|[-_., ])(?:(?:common\.)?seed[-_=]?|s){'?' * bare}{re.escape(seed_of(run))}$"
+    return re.sub(seed, "", run.run.resolve().name)
+
+
+def _after_folders(group: Group, depth: int, bare: bool) -> str:
     names = set()
     for run in group.runs:
-        seed = rf"(?:^|[-_., ])(?:(?:common\.)?seed[-_=]?|s)?{re.escape(seed_of(run))}$"
-        parts = [*run.run.resolve().parts[1:]] or [""]
-        parts[-1] = re.sub(seed, "", parts[-1])
-        names.add(" ".join(["/".join([*filter(None, parts)][-depth:]), run.variant]).strip())
+        parts = filter(None, [*run.run.resolve().parts[1:-1], _without_seed(run, bare)])
+        names.add(f"{'/'.join([*parts][-depth:])} {run.variant}".strip())
     name, *others = names
     return "" if others or Path(name).name.isdigit() else name  # Hydra numbers its jobs
 

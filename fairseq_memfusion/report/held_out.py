@@ -73,9 +73,10 @@ def held_out_of(runs: list[Scored], data: Path | None, notes: list[str]) -> Held
 
 
 def data_folder_of(run: Scored) -> Path | None:
-    """The one that it was scored with, unless that was named from another working folder."""
-    scored_with = Path(run.search[""])
-    known = [scored_with] if scored_with.is_absolute() else [scored_with, Path(run.record.data)]
+    """The one that it was scored with. A relative path was from another working folder."""
+    scored_with, trained_on = Path(run.search[""]), Path(run.record.data)
+    known = [scored_with] if scored_with.is_absolute() else [scored_with, trained_on]
+    known.sort(key=lambda path: not (path.is_absolute() and path.name == scored_with.name))
     return next((path for path in known if any(path.glob("dict.*.txt"))), None)
 
 

@@ -1,0 +1,46 @@
+# shellcheck shell=bash
+# What the papers' scripts share. Each sets `usage` and sources this with its own arguments,
+#   TRAIN VALID TEST OUT [any train.sh flag]
+if (($# < 4)); then
+  echo "usage: [${usage:?}] $0 TRAIN VALID TEST OUT [any train.sh flag]" >&2
+  exit 2
+fi
+if [[ ! ${SEEDS:=3} =~ ^[1-9][0-9]*$ ]]; then
+  echo "error: SEEDS is $SEEDS: give how many runs each setting gets" >&2
+  exit 2
+fi
+root=$(dirname "$(readlink -f "${BASH_SOURCE[0]}")")/../..
+PATH="$root/.venv/bin:$PATH"
+splits=(--train "$1" --valid "$2" --test "$3")
+out=$4
+own_flags=("${@:5}")
+
+# prepare [preprocess.sh flags]: makes $out/data, unless it is up to date.
+prepare() {
+  "$root/preprocess.sh" "${splits[@]}" "$@" --out "$out/data"
+}
+
+# score RUN [evaluate.sh flags]
+score() {
+  "$root/evaluate.sh" "$@" --skip-scored
+}
+
+# train NAME [train.sh flags]: trains and scores $out/NAME-SEED for each seed, and adds them to
+# `runs`. train.sh resumes a run that was stopped, and leaves a finished one alone.
+train() {
+  local seed run
+  for seed in $(seq "$SEEDS"); do
+    run=$out/$1-$seed
+    # A scored run is not trained again because its checkpoints were cleared away.
+    if [[ -f $run/checkpoint_last.pt || ! -f $run/test.json ]]; then
+      "$root/train.sh" "$out/data" "$run" "${@:2}" "${own_flags[@]}" --seed "$seed"
+      score "$run"
+    fi
+    runs+=("$run")
+  done
+}
+
+# report NAME RUN...: writes $out/NAME.html, .md, .tex and .csv. The first run is the baseline.
+report() {
+  memfusion report "${@:2}" --out="$out/$1".{html,md,tex,csv}
+}
