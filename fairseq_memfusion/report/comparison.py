@@ -112,7 +112,9 @@ def _judge(results: list[Result]) -> None:
 
 
 def _verdict(result: Result, is_doubtful: bool) -> str:
-    if (result.p_sentences or 0) >= LEVEL:
+    # sacrebleu's p is close to one-sided, and alone would pass too many.
+    may_be_zero = result.interval and result.interval[0] <= 0 <= result.interval[1]
+    if (result.p_sentences or 0) >= LEVEL or may_be_zero:
         return "test-set noise"
     if (result.p_seeds or 0) >= LEVEL:
         return "seed noise"

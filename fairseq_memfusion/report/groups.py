@@ -62,7 +62,7 @@ def find_group(groups: list[Group], wanted: str) -> Group:
     if matches:
         return matches[0]
     names = ", ".join(group.name for group in groups)
-    raise InputError(f"--baseline {wanted}: give one of the runs, or one of the groups {names}")
+    raise InputError(f"--baseline {wanted}: give one of the runs, or a system's name: {names}")
 
 
 def _name(groups: list[Group]) -> None:

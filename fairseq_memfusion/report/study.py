@@ -56,6 +56,7 @@ class Study:
             lines += [
                 f"p sent.: paired bootstrap over test sentences (bs:{self.resamples}|seed:{SEED}), "
                 "with the models held fixed. p seeds: t-test over runs.",
-                "A verdict of better or worse needs both below 0.05, after Holm's correction.",
+                "Better or worse needs both below 0.05 after Holm's correction, and an interval "
+                "without 0.",
             ]
         return lines
