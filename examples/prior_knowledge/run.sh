@@ -51,9 +51,6 @@ back_translation() {
   fi
   prepare back.data --made-up "$out/back.jsonl"
   compare back.data back_translation
-  # Twice the pairs need twice the updates for as many epochs.
-  compare back.data back_translation_longer --max-update $((2 * updates))
-  compare data baseline_longer --max-update $((2 * updates))
 }
 joint() {
   train data zh_en -s zh -t en
