@@ -2,7 +2,8 @@
 # Each prior-knowledge method beside one baseline, English to Chinese, in the same number of updates.
 # The inputs are TSV: English, Chinese, document. Every other training document is held back, as
 # monolingual text. Name some methods to run only those. Run this again to resume.
-#   [UPDATES=2400] [LAYERS=2] [SPLIT=test] [TAGGER=en_core_web_sm] \
+# MIXING has train.sh flags for back-translation's pairs, such as '--made-up-ratio 0.5'.
+#   [UPDATES=2400] [LAYERS=2] [SPLIT=test] [TAGGER=en_core_web_sm] [MIXING=] \
 #     run.sh TRAIN VALID TEST OUT [METHOD...]
 set -euo pipefail
 if (($# < 4)); then
@@ -50,7 +51,8 @@ back_translation() {
     memfusion translate "$out/zh_en.model" --fast --pairs -i "$out/mono.zh" -o "$out/back.jsonl"
   fi
   prepare back.data --made-up "$out/back.jsonl"
-  compare back.data back_translation
+  read -ra mixing <<<"${MIXING:-}"
+  compare back.data back_translation "${mixing[@]}"
 }
 joint() {
   train data zh_en -s zh -t en
