@@ -1,5 +1,7 @@
-PYTHON ?= python3
+VERSION := $(shell cat .python-version)
+PYTHON ?= python$(VERSION)
 BIN := .venv/bin
+is_right = $(1) -V 2>/dev/null | grep -qF 'Python $(VERSION).'
 
 .PHONY: demo test faults gpu setup
 
@@ -24,9 +26,10 @@ gpu: setup
 setup: .venv/installed
 
 # fairseq compiles against torch. With torch in place first, its build fetches no second one.
-.venv/installed: requirements.lock pyproject.toml preprocess.sh train.sh evaluate.sh
-	@$(PYTHON) -c 'import sys; sys.exit(None if (3, 11) <= sys.version_info[:2] <= (3, 13) else "Python 3.11 to 3.13 is needed: run make PYTHON=python3.12")'
+.venv/installed: requirements.lock pyproject.toml .python-version $(wildcard *.sh startup/*.p*)
+	@test -x $(BIN)/pip || $(call is_right,$(PYTHON)) || { echo "error: Python $(VERSION) is needed: install it, or run make PYTHON=/its/path" >&2; exit 1; }
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	@$(call is_right,$(BIN)/python) || { echo "error: .venv is not of Python $(VERSION): remove it and run make again" >&2; exit 1; }
 	$(BIN)/python -m pip install -q -c requirements.lock --upgrade pip
 	$(BIN)/pip install -c requirements.lock torch cython numpy setuptools wheel
 	$(BIN)/pip install --no-build-isolation -r requirements.lock
