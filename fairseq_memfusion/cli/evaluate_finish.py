@@ -64,7 +64,7 @@ def main(argv: list[str]) -> None:
     scorer = Scorer(plan["lang"], plan["tokenized"])
     pairs = zip(translations, references, strict=True)
     rows = np.array([scorer.counts([hyp], reference)[0] for hyp, reference in pairs])
-    scores = scorer.scores_of(rows.sum(0), len(rows))
+    scores = scorer.scores_of(rows.sum(0).tolist(), len(rows))
     by_document = _by_document(plan, scorer, translations, references)
     output = Path(plan["output"])
     glossary = None
