@@ -10,7 +10,6 @@ import pytest
 from commands import call
 from fairseq.dataclass import FairseqDataclass
 from fairseq.dataclass.utils import gen_parser_from_dataclass
-from hydra._internal.utils import get_args_parser
 
 
 @dataclass
@@ -30,9 +29,17 @@ def test_optional_settings_become_flags_of_their_own_type():
 
 @pytest.mark.skipif(sys.version_info < (3, 14), reason="argparse has no such check")
 def test_hydra_builds_its_parser_and_other_parsers_are_still_checked():
-    assert get_args_parser().parse_args(["--multirun", "a=1,2"]).overrides == ["a=1,2"]
-    with pytest.raises(ValueError, match="badly formed"):
-        argparse.ArgumentParser().add_argument("--share", help="100% of it")
+    """In a process of its own, since pytest takes Hydra for a plug-in and loads it by itself."""
+    program = """
+from hydra.main import get_args_parser
+parser = get_args_parser()
+print(*parser.parse_args(["--multirun", "a=1,2"]).overrides)
+try:
+    parser.add_argument("--share", help="100% of it")
+except ValueError as error:
+    print(error)
+"""
+    assert call(sys.executable, "-c", program) == "a=1,2\nbadly formed help string\n"
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux has forked by default")
