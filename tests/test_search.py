@@ -328,4 +328,5 @@ def test_the_best_combinations_are_those_of_a_full_listing(seed):
         (sum(options[pick] for options, pick in zip(scores, picks, strict=True)) / 4, list(picks))
         for picks in product(*(range(len(options)) for options in scores))
     ]
-    assert best_combinations(scores, 5) == sorted(every, reverse=True)[:5]
+    best = sorted(every, reverse=True)[:5]
+    assert best_combinations(scores, 5) == [(pytest.approx(x, abs=1e-12), row) for x, row in best]
