@@ -8,8 +8,9 @@ import pytest
 import torch
 from toys import EOS, build, sentences, toy_task
 
+from fairseq_memfusion.search import batches
 from fairseq_memfusion.search.batches import search
-from fairseq_memfusion.search.beam import Settings, Source
+from fairseq_memfusion.search.beam import Hypothesis, Settings, Source, beam_search
 from fairseq_memfusion.search.carried import carried
 from fairseq_memfusion.search.steps import Steps, TorchEngine
 
@@ -52,6 +53,22 @@ def test_every_slot_is_placed_as_often_as_it_came(model, engine, sources, option
         totals = scores[range(len(best.tokens)), best.tokens].cumsum(0).tolist()
         assert best.totals == pytest.approx(totals, abs=1e-3)
         assert best.score == pytest.approx(totals[-1] / len(totals), abs=1e-4)
+
+
+def test_a_trial_that_loses_a_slot_is_searched_only_once(engine, sources):
+    trials = [replace(source, is_trial=True) for source in sources]
+    once = [best for (best,) in beam_search(engine, sources, Settings())]
+    assert any(best.missing for best in once)
+    assert [best.tokens for (best,) in search(engine, trials, Settings())] == [
+        best.tokens for best in once
+    ]
+
+
+def test_a_trial_that_was_cut_short_is_searched_again(engine, sources, monkeypatch):
+    results = iter([[[Hypothesis([23, EOS], -1, [], missing=1)]], [[Hypothesis([23, 5], -1, [])]]])
+    monkeypatch.setattr(batches, "beam_search", lambda *_: next(results))
+    ((best,),) = search(engine, [replace(sources[2], is_trial=True)], Settings())
+    assert best.tokens == [23, 5]
 
 
 def test_a_slot_with_no_room_is_counted(engine):

@@ -199,6 +199,7 @@ def test_a_trial_passes_only_with_each_term_as_a_word_of_its_own(pieces, is_hono
     pipeline = TextPipeline(*LANGS, codes=PIPELINE.codes, dictionaries=words)
     marker = Marker(pipeline, "en", True, True, load_glossary(TERMS, LANGS))
     assert marker("a bus").trial is None  # the model could not write its translation
+    assert marker("a motor is a motor is 5 motors").trial is None  # too many to hope for
     trial = marker("a motor is 5 motors").trial
     assert [symbol for symbol, _ in trial.slots] == ["␛number0"]
     assert trial.is_honoured(pieces.split()) == is_honoured

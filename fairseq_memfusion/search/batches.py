@@ -1,5 +1,6 @@
 """Searches many sources: in batches of like length, with a thread for each core."""
 
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import Any, Protocol
@@ -26,14 +27,21 @@ def search(
     engine: BatchEngine, sources: list[Source], settings: Settings
 ) -> list[list[Hypothesis]]:
     """As `beam_search`, for any number of sources, and in reading order. Those that lose a slot
-    are searched again."""
+    are searched again, unless they are trials."""
     found = _search_all(engine, sources, settings)
     for harder in _HARDER:
-        if failed := [index for index, beam in enumerate(found) if beam[0].missing]:
+        if failed := [i for i, s in enumerate(sources) if _needs_another(s, found[i][0])]:
             again = _search_all(engine, [sources[i] for i in failed], replace(settings, **harder))
             for index, beam in zip(failed, again, strict=True):
                 found[index] = min(found[index], beam, key=lambda beam: beam[0].missing)
     return [[h.turned_round() for h in beam] for beam in found] if engine.right_to_left else found
+
+
+def _needs_another(source: Source, best: Hypothesis) -> bool:
+    """A trial that was only cut short might still be kept, so it too is searched again."""
+    if not best.missing:
+        return False
+    return not (source.is_trial and Counter(source.slots) - Counter(best.tokens))
 
 
 def _search_all(

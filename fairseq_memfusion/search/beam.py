@@ -53,6 +53,7 @@ class Source:
     slots: tuple[int, ...] = ()  # target tokens that a translation must have, as often as listed
     unused: tuple[int, ...] = ()  # and those that it must not have, unless they are among these
     trial: "Source | None" = None  # of its segment's trial
+    is_trial: bool = False  # another source stands behind it, in case it loses a slot
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """From lines of text to the sources that a search takes, and back to whole lines."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 import numpy as np
@@ -40,7 +40,7 @@ class SourceEncoder:
         tokens = self.tokens(segment.marked)
         if segment.marked is segment.pieces:
             return Source(tokens, annotations)
-        trial = self(segment.trial, annotations) if segment.trial else None
+        trial = replace(self(segment.trial, annotations), is_trial=True) if segment.trial else None
         if annotations:
             annotations = carried(annotations, self.tokens(segment.pieces), tokens)
         slots = (self._target_ids.get(symbol) for symbol, _ in segment.slots)

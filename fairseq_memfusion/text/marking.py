@@ -37,6 +37,7 @@ _ODD = regex.compile(
 _LEAST_USES = 20
 _JOINING_HYPHEN = regex.compile(r"(?<=\w)-(?=\p{L})")
 _LONGEST_FAMILIAR = 10  # characters with no spaces
+_MOST_EXPECTED = 2  # terms in a trial. With more, it fails too often to be worth its time
 _IS_SENTENCE = regex.compile(r"\p{Lu}|.*[.!?。！？]\W*$")
 
 
@@ -68,7 +69,8 @@ class Marker:
         spans = self.spans(text, self._unknown(text, words, pieces))
         spans = [span for span in spans if span.text not in self.forced]
         segment = self._marked(text, words, pieces, spans)
-        if likely := {s for s in spans if s.kind == TERM and self._is_familiar(s.text)}:
+        likely = {s for s in spans if s.kind == TERM and self._is_familiar(s.text)}
+        if 0 < len(likely) <= _MOST_EXPECTED:
             trial = self._marked(text, words, pieces, [s for s in spans if s not in likely])
             return replace(segment, trial=replace(trial, expects=sorted(s.text for s in likely)))
         return segment
