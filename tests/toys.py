@@ -8,6 +8,7 @@ from fairseq.data import Dictionary, LanguagePairDataset
 from fairseq.dataclass.utils import convert_namespace_to_omegaconf
 from fairseq.tasks.translation import TranslationConfig, TranslationTask
 
+import fairseq_memfusion.plugin  # noqa: F401  (registers the architectures)
 from fairseq_memfusion.annotator import as_grids
 from fairseq_memfusion.models.presets import ARCHITECTURES
 
