@@ -14,13 +14,14 @@ here=$(dirname "$(readlink -f "$0")")
 root=$here/../..
 PATH="$root/.venv/bin:$PATH"
 corpus=$1 out=$4 split=${SPLIT:-test} updates=${UPDATES:-2400} layers=${LAYERS:-2}
-inputs=(--src en --tgt zh --columns "en,zh,doc" --train "$out/half.tsv" --valid "$2" --test "$3")
+inputs=(--src en --tgt zh --columns "en,zh,doc" --valid "$2" --test "$3")
+pairs=$out/half.tsv
 shape=(--arch transformer_baseline --size tiny --encoder-layers "$layers" --decoder-layers "$layers")
 # Left to itself, train.sh would give more data larger batches.
 alike=(--tokens-per-update 1024 --validate-interval-updates 800 --save-interval-updates 800)
 
 # DATA [preprocess.sh flags]
-prepare() { "$root/preprocess.sh" "${inputs[@]}" --out "$out/$1" "${@:2}"; }
+prepare() { "$root/preprocess.sh" "${inputs[@]}" --train "$pairs" --out "$out/$1" "${@:2}"; }
 # DATA RUN [train.sh flags]
 train() {
   "$root/train.sh" "$out/$1" "$out/$2" "${shape[@]}" "${alike[@]}" --max-update "$updates" "${@:3}"
@@ -54,6 +55,11 @@ back_translation() {
   read -ra mixing <<<"${MIXING:-}"
   compare back.data back_translation "${mixing[@]}"
 }
+# What back-translation would gain from a perfect teacher: the held-back text's real sources.
+ceiling() {
+  pairs=$corpus prepare all.data
+  compare all.data ceiling
+}
 joint() {
   train data zh_en -s zh -t en
   ROUNDS=2 rounds baseline mono.en zh_en mono.zh joint
@@ -84,7 +90,7 @@ documents() {
   score baseline --documents
 }
 
-all=(heads back_translation joint substitution two_way tagging word_vectors documents)
+all=(heads back_translation ceiling joint substitution two_way tagging word_vectors documents)
 methods=("${@:5}")
 ((${#methods[@]})) || methods=("${all[@]}")
 for method in "${methods[@]}"; do
