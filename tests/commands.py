@@ -26,6 +26,14 @@ def call(*command, stdin="", ok=True, cwd=None):
     return done.stdout if ok else done.stderr
 
 
+def stub_commands(folder, bodies):
+    """Each notes its arguments in the file `calls`, and then runs its body."""
+    for name, body in bodies.items():
+        (stub := folder / name).parent.mkdir(parents=True, exist_ok=True)
+        stub.write_text(f'#!/bin/sh\necho "{stub.name} $*" >>calls\n{body}\n')
+        stub.chmod(0o755)
+
+
 def lines(path):
     return path.read_text(encoding="utf-8").splitlines()
 

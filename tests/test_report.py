@@ -25,8 +25,11 @@ from fairseq_memfusion.evaluation.significance import holm
 from fairseq_memfusion.models.network import Annotations
 from fairseq_memfusion.plugin.attention_maps import attention_maps
 from fairseq_memfusion.plugin.trained import Trained
+from fairseq_memfusion.report.comparison import Result, _judge
+from fairseq_memfusion.report.held_out import folder_for_model, held_out_of
 from fairseq_memfusion.runs.history import History
 from fairseq_memfusion.runs.record import RunRecord
+from fairseq_memfusion.runs.scored import Scored
 
 SENTENCES = 90
 
@@ -149,6 +152,51 @@ def test_the_same_models_searched_two_ways_get_a_paired_test(make):
     assert float(found) == pytest.approx(expected, abs=1e-5)
 
 
+def searched(run, name, flags, loss, make):
+    """Other scores in that run, as if from those flags."""
+    other = make(f"other/{run.name}{name}", loss)
+    scores = json.loads((other / "test.json").read_text())
+    scores["command"] += f" {flags}"
+    (run / f"test.{name}.json").write_text(json.dumps(scores))
+    return shutil.copy(other / "test.hyp", run / f"test.{name}.hyp")
+
+
+@pytest.mark.parametrize("flags", ["--rerank-with {1}/best.pt", "--path {0}/best.pt:{1}/best.pt"])
+def test_partners_may_differ_by_seed_and_by_nothing_else(make, flags):
+    scores = []
+    for seed, rate in (1, "1"), (2, "1"), (3, "2"):
+        own = make(f"m-{seed}", 0.3, seed=seed)
+        partner = make(f"partner-{seed}", 0.3, "--lr", rate, seed=seed)
+        moved = (f"/gone/{run.name}" for run in (own, partner))
+        scores.append(searched(own, "with", flags.format(*moved), seed / 10, make))
+    assert [row["seeds"] for row in table(*scores).values()] == ["1 2", "3"]
+
+
+def test_seeds_may_each_have_a_parent_and_spell_their_direction_otherwise(make):
+    runs = []
+    for seed, rate, direction in (1, "1", "-s"), (2, "1", "--source-lang"), (3, "2", "-s"):
+        parent = make(f"parent-{seed}", 0.3, "--lr", rate, seed=seed)
+        runs.append(make(f"m-{seed}", 0.2, "--parent", str(parent), direction, "en", seed=seed))
+    assert [row["seeds"] for row in table(*runs).values()] == ["1 2", "3"]
+
+
+def test_runs_of_one_seed_prove_nothing_about_seeds(make):
+    base = [make(f"a-{seed}", 0.3, seed=seed) for seed in (1, 2)]
+    row = table(*base, make("b1", 0.1, "--lr", "1"), make("b2", 0.11, "--lr", "1")).popitem()[1]
+    assert (row["runs"], row["bleu_p_seeds"], row["bleu_verdict"]) == ("2", "", "needs seeds")
+
+
+@pytest.mark.parametrize(("p", "verdict"), [(0.005, "better"), (0.01, "borderline")])
+def test_the_correction_takes_sacrebleus_p_as_one_sided(p, verdict):
+    results = [Result(1, 1, 1, (0.1, 2), own, 1e-6) for own in (p, 0.5, 0.5, 0.5)]
+    _judge(results)
+    assert results[0].verdict == verdict
+
+
+def test_a_decimal_in_a_name_is_not_a_seed(make):
+    assert list(table(make("dropout0.1", 0.2))) == ["dropout0.1"]
+
+
 def test_holms_correction():
     assert holm([0.01, 0.04, 0.03, 0.005]) == pytest.approx([0.03, 0.06, 0.06, 0.02])
 
@@ -157,7 +205,8 @@ def test_a_copy_is_not_another_seed_and_equal_output_is_no_difference(make, caps
     run, same = make("a", 0.2), make("b", 0.2, "--lr", "1")
     for name in "test.hyp", "test.json":
         shutil.copy(run / name, same)
-    rows = table(run, run, shutil.copytree(run, "copy"), same)
+    copy = shutil.copytree(run, "copy", ignore=shutil.ignore_patterns("*.hyp"))
+    rows = table(run, run, copy, same)
     assert (rows["a"]["runs"], rows["b"]["bleu_p_sentences"]) == ("1", "1.0")
     assert "counted once" in capsys.readouterr().out
 
@@ -199,8 +248,20 @@ def test_a_moved_data_folder_costs_only_what_needs_it(make, data, tmp_path, caps
     folder.rename("laptop")
     rows = table(*runs, "--out", "page.html")
     assert (rows["b"]["bleu"], rows["b"]["bleu_verdict"]) == (before["b"]["bleu"], "untested")
-    assert "is not here. Give --data" in capsys.readouterr().out
+    assert "is not here, or not whole. Give --data" in capsys.readouterr().out
     assert table(*runs, "--data", "laptop") == before
+    shutil.copytree("laptop", folder, ignore=shutil.ignore_patterns("raw", "pipeline.json"))
+    (folder / "report.json").write_text("[]")
+    assert table(*runs) == rows
+
+
+def test_maps_are_not_of_a_folder_that_was_remade_with_another_test_set(make, data, tmp_path):
+    own = shutil.copytree(data, tmp_path / "own")
+    run = Scored.load(make("a", 0.2, data=own), "test")
+    text = held_out_of([run], data, []).text
+    assert folder_for_model(run, text, data) == own
+    shutil.copy(own / "raw/valid.src", own / "raw/test.src")
+    assert folder_for_model(run, text, data) == data
 
 
 @pytest.mark.parametrize(

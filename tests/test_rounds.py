@@ -4,7 +4,7 @@ import json
 import shutil
 
 import pytest
-from commands import call, lines
+from commands import call, lines, stub_commands
 from conftest import ROOT
 
 from fairseq_memfusion.text.readers.inputs import read_splits
@@ -20,10 +20,7 @@ STUBS = {
 
 @pytest.fixture
 def rounds(tmp_path, monkeypatch):
-    for name, body in STUBS.items():
-        (stub := tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-        stub.write_text(f'#!/bin/sh\necho "{stub.name} $*" >>calls\n{body}\n')
-        stub.chmod(0o755)
+    stub_commands(tmp_path, STUBS)
     for name in "examples/x", "data/raw", "en_de", "de_en":
         (tmp_path / name).mkdir(parents=True)
     shutil.copy(ROOT / "examples/prior_knowledge/rounds.sh", tmp_path / "examples/x")

@@ -14,6 +14,8 @@ PATH="$root/.venv/bin:$PATH"
 splits=(--train "$1" --valid "$2" --test "$3")
 out=$4
 own_flags=("${@:5}")
+diverged=()
+trap '((${#diverged[@]} == 0)) || { echo "error: diverged, and left out: ${diverged[*]}" >&2; exit 1; }' EXIT
 
 # prepare [preprocess.sh flags]: makes $out/data, unless it is up to date.
 prepare() {
@@ -26,14 +28,21 @@ score() {
 }
 
 # train NAME [train.sh flags]: trains and scores $out/NAME-SEED for each seed, and adds them to
-# `runs`. train.sh resumes a run that was stopped, and leaves a finished one alone.
+# `runs`. train.sh resumes a run that was stopped, and leaves a finished one alone. One that diverges
+# would do so again, so the others go on without it.
 train() {
-  local seed run
+  local seed run code
   for seed in $(seq "$SEEDS"); do
     run=$out/$1-$seed
     # A scored run is not trained again because its checkpoints were cleared away.
     if [[ -f $run/checkpoint_last.pt || ! -f $run/test.json ]]; then
-      "$root/train.sh" "$out/data" "$run" "${@:2}" "${own_flags[@]}" --seed "$seed"
+      "$root/train.sh" "$out/data" "$run" --keep-interval-updates 1 "${@:2}" "${own_flags[@]}" \
+        --seed "$seed" || {
+        code=$?
+        [[ $(tail -n 3 "$run/train.log" 2>&1) == *"training diverged"* ]] || exit "$code"
+        diverged+=("$run")
+        continue
+      }
       score "$run"
     fi
     runs+=("$run")
@@ -42,5 +51,5 @@ train() {
 
 # report NAME RUN...: writes $out/NAME.html, .md, .tex and .csv. The first run is the baseline.
 report() {
-  memfusion report "${@:2}" --out="$out/$1".{html,md,tex,csv}
+  (($# < 2)) || memfusion report "${@:2}" --out="$out/$1".{html,md,tex,csv}
 }

@@ -21,6 +21,7 @@ done
 prepare --src en --tgt zh --words --vocab-size 44000 --max-length 100
 runs=()
 train baseline --arch transformer_baseline --recipe memory-fusion
+baselines=${#runs[@]}
 train memgru_cat --arch transformer_memgru_cat --recipe memory-fusion
 both=("${runs[@]}")
 all=("${runs[@]}")
@@ -46,7 +47,7 @@ for table in $TABLES; do
   beams)
     scores=()
     for beam in ${BEAMS:-5 1 2 10}; do
-      for run in "${both[@]:SEEDS}"; do
+      for run in "${both[@]:baselines}"; do
         score "$run" --beam "$beam" --name "beam$beam"
         scores+=("$run/test.beam$beam.json")
       done

@@ -16,6 +16,9 @@ fi
 # Hydra runs each job in its own folder, so the paths are absolute.
 data=$(realpath "$1")
 out=$(realpath -m "$2")
+dictionaries=("$data"/dict.*.txt)
+shared=true
+cmp -s "${dictionaries[@]}" || shared=false
 
 runs=()
 for seed in $(seq "${SEEDS:-3}"); do
@@ -30,6 +33,7 @@ for seed in $(seq "${SEEDS:-3}"); do
   fairseq-hydra-train --multirun --config-dir "$here" --config-name hydra \
     "+model.memory_layers=$(IFS=, && echo "${left[*]}")" "common.seed=$seed" \
     "common.user_dir='$(memfusion user-dir)'" "task.data='$data'" checkpoint.save_dir=. \
+    "model.share_all_embeddings=$shared" \
     "hydra.sweep.dir='$out'" "hydra.sweep.subdir='depth\${model.memory_layers}-$seed'" "${@:3}"
 done
 for run in "${runs[@]}"; do

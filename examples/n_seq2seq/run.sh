@@ -15,12 +15,22 @@ for parts in ${PARTS:=${all[*]} transformer}; do
     exit 2
   fi
 done
+bert=${BERT:-google-bert/bert-base-chinese}
+# Now, and not after hours of the runs that do without it.
+[[ $PARTS != *bert* ]] || python -c '
+import sys
+from fairseq_memfusion import InputError
+from fairseq_memfusion.pretrained.loading import load_config
+try:
+    load_config(sys.argv[1])
+except InputError as error:
+    sys.exit(f"error: {error}")' "$bert"
 
 prepare --src zh --tgt en
 runs=()
 for parts in $PARTS; do
   flags=(--arch nseq2seq --recipe n-seq2seq)
-  [[ $parts != *bert* ]] || flags+=(--source-bert "${BERT:-google-bert/bert-base-chinese}")
+  [[ $parts != *bert* ]] || flags+=(--source-bert "$bert")
   [[ $parts == *positions* ]] || flags+=(--no-relative-positions)
   [[ $parts == *pruning* ]] || flags+=(--no-pruning-attention)
   [[ $parts == *box* ]] || flags+=(--no-candidate-box)

@@ -9,7 +9,7 @@
 # That needs a GPU; add `--size tiny` on a laptop. Run it again to go on.
 set -euo pipefail
 usage='SRC=en TGT=de SEEDS=5 MAX_WORDS="10 20 30 40" RATES="0.3 0.4 0.5 0.7"'
-SEEDS=${SEEDS:-${MODELS:-5}}
+SEEDS=${SEEDS:-5}
 # shellcheck source=examples/common/runs.sh
 source "$(dirname "$(readlink -f "$0")")/../common/runs.sh"
 top=$out
@@ -21,12 +21,12 @@ one_layer() {
     runs=()
     train "$arch" --arch "$arch" --recipe residual-flow
     all+=("${runs[@]}")
-    if ((SEEDS > 1)); then
+    if ((${#runs[@]} > 1)); then
       score "${runs[0]}" --ensemble "${runs[@]:1}"
       ensembles+=("${runs[0]}/test.ensemble.json")
     fi
   done
-  ((SEEDS == 1)) || report ensembles "${ensembles[@]}"
+  report ensembles "${ensembles[@]}"
   report report "${all[@]}"
 }
 

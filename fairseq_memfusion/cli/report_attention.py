@@ -4,7 +4,7 @@ from pathlib import Path
 
 from fairseq_memfusion.errors import InputError
 from fairseq_memfusion.report.gaps import listed
-from fairseq_memfusion.report.held_out import data_folder_of
+from fairseq_memfusion.report.held_out import folder_for_model
 from fairseq_memfusion.report.samples import AttentionMaps, Sample
 from fairseq_memfusion.report.study import Study
 from fairseq_memfusion.runs.recipes import SEARCH
@@ -23,7 +23,8 @@ def add_attention(study: Study, samples: list[Sample], data: Path | None) -> Non
             lacking += [group.name] if runs else []
             continue
         try:
-            maps = _maps(run, data_folder_of(run) or data, [sample.line for sample in samples])
+            folder = folder_for_model(run, study.held_out.text, data)
+            maps = _maps(run, folder, [sample.line for sample in samples])
         except (InputError, OSError, ImportError) as error:
             study.notes.append(f"No attention maps for {group.name}: {error}")
             continue

@@ -12,12 +12,12 @@ from fairseq_memfusion.runs.scored import METRICS
 
 VERDICTS = {
     "better, worse": "Both tests find the difference.",
-    "borderline": "Both find it, but among this many comparisons that could be chance.",
+    "borderline": "Both find it, but too narrowly for this many comparisons.",
     "test-set noise": "Other test sentences could give such a difference. That does not show that "
     "there is none.",
     "seed noise": "Other seeds could give such a difference. More of them may settle it.",
-    "needs seeds": "The test over sentences finds it, but a side has one run or no spread, so "
-    "training again might undo it.",
+    "needs seeds": "The test over sentences finds it, but a side has one run, a repeated seed or "
+    "no spread, so training again might undo it.",
     "untested": "The test over sentences lacks the references or some translations.",
 }
 
@@ -94,6 +94,8 @@ def _mean(values: Iterable[float | None]) -> float | None:
 
 
 def _p_seeds(group: Group, baseline: Group, metric: str) -> float | None:
+    if group.repeats_a_seed or baseline.repeats_a_seed:
+        return None
     ours, theirs = ({r.run.resolve(): r.scores[metric] for r in g.runs} for g in (group, baseline))
     if ours.keys() == theirs.keys():  # the same models, searched in two ways
         return significance.paired_p_value([ours[run] - theirs[run] for run in ours])
@@ -103,7 +105,8 @@ def _p_seeds(group: Group, baseline: Group, metric: str) -> float | None:
 def _judge(results: list[Result]) -> None:
     """Both tests must pass, each corrected for the number of groups that took it."""
     doubtful: set[int] = set()
-    for p_values in [r.p_sentences for r in results], [r.p_seeds for r in results]:
+    two_sided = [r.p_sentences and 2 * r.p_sentences for r in results]  # see _verdict
+    for p_values in two_sided, [r.p_seeds for r in results]:
         taken = {index: p for index, p in enumerate(p_values) if p is not None}
         adjusted = significance.holm(list(taken.values()))
         doubtful |= {index for index, p in zip(taken, adjusted, strict=True) if p >= LEVEL}

@@ -16,7 +16,7 @@ _LATEX = str.maketrans(
     | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "`": r"\textasciigrave{}"}
     | {'"': r"\textquotedbl{}", "±": r"$\pm$", "×": r"$\times$", "Δ": r"$\Delta$", "–": "--"}
 )
-_LATEX_HEAD = r"% Needs \usepackage{booktabs}. For Chinese names, XeLaTeX and \usepackage{xeCJK}."
+_LATEX_HEAD = r"% Needs booktabs and T1 fontenc. For Chinese names, XeLaTeX and xeCJK."
 
 
 def one_line(text: str) -> str:

@@ -3,11 +3,10 @@
 import re
 from collections import Counter
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
 
 from fairseq_memfusion.errors import InputError
-from fairseq_memfusion.report.settings import data_identity, described, seed_of, settings_of
+from fairseq_memfusion.report.settings import Settings, described, seed_of
 from fairseq_memfusion.runs.scored import Scored
 
 
@@ -21,6 +20,10 @@ class Group:
         return [run.scores[metric] for run in self.runs]
 
     @property
+    def repeats_a_seed(self) -> bool:
+        return len(set(map(seed_of, self.runs))) < len(self.runs)
+
+    @property
     def typical(self) -> list[Scored]:
         """The run of median BLEU comes first, since showing the best would flatter."""
         ordered = sorted(self.runs, key=lambda run: run.scores["bleu"])
@@ -31,17 +34,14 @@ class Group:
 def grouped(runs: list[Scored], notes: list[str]) -> list[Group]:
     """In the order of their first runs."""
     found: dict[frozenset[tuple[str, str]], Group] = {}
-    identity, folders = cache(data_identity), dict[str, str]()
-    for run in runs:
-        settings = settings_of(run)
-        settings["data"] = folders.setdefault(identity(settings["data"]), settings["data"])
+    for run, settings in zip(runs, map(Settings().of, runs), strict=True):
         group = found.setdefault(frozenset(settings.items()), Group([], settings))
-        twin = next((other for other in group.runs if seed_of(other) == seed_of(run)), None)
-        if twin and (twin.scores, twin.translations) == (run.scores, run.translations):
+        twins = [other for other in group.runs if seed_of(other) == seed_of(run)]
+        if twin := next((other for other in twins if other.scores == run.scores), None):
             notes.append(f"{run.path} has the seed and the scores of {twin.path}: counted once.")
             continue
-        if twin:
-            notes.append(f"{run.run} has the seed of {twin.run}, so their gap is not of seeds.")
+        if twins:
+            notes.append(f"{run.run} has the seed of {twins[0].run}, so seeds cannot be tested.")
         group.runs.append(run)
     groups = list(found.values())
     shared = frozenset.intersection(*found)
@@ -79,7 +79,8 @@ def _name(groups: list[Group]) -> None:
 
 def _without_seed(run: Scored, bare: bool) -> str:
     """Its folder's name. `bare` also takes off a number that does not say that it is the seed."""
-    seed = rf"(?:^|[-_., ])(?:(?:common\.)?seed[-_=]?|s){'?' * bare}{re.escape(seed_of(run))}$"
+    gap = r"(?:^|[-_, ]|(?<!\d)\.|\.(?!\d))"  # but not the point of 0.1
+    seed = rf"{gap}(?:(?:common\.)?seed[-_=]?|s){'?' * bare}{re.escape(seed_of(run))}$"
     return re.sub(seed, "", run.run.resolve().name)
 
 

@@ -1,6 +1,7 @@
 """Finds the text that the runs were scored on, and refuses runs that were scored on another."""
 
 import math
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -58,8 +59,8 @@ def held_out_of(runs: list[Scored], data: Path | None, notes: list[str]) -> Held
     else:
         needs = "the test over sentences, BLEU by length, " * (len(held_out.counts) < len(runs))
         notes.append(
-            f"The data folder, {first.search['']}, is not here. Give --data for {needs}sources, "
-            "references and attention maps."
+            f"The data folder, {first.search['']}, is not here, or not whole. Give --data for "
+            f"{needs}sources, references and attention maps."
         )
     if unproven := [run for run in runs if not (run.checksum or run in held_out.counts)]:
         _require_one_origin(runs, unproven[0])
@@ -78,6 +79,15 @@ def data_folder_of(run: Scored) -> Path | None:
     known = [scored_with] if scored_with.is_absolute() else [scored_with, trained_on]
     known.sort(key=lambda path: not (path.is_absolute() and path.name == scored_with.name))
     return next((path for path in known if any(path.glob("dict.*.txt"))), None)
+
+
+def folder_for_model(run: Scored, text: Text | None, data: Path | None) -> Path | None:
+    """The run's own, which has its dictionaries, unless that has lost the test set since."""
+    if (own := data_folder_of(run)) and text:
+        with suppress(InputError):
+            if (found := _read(run, own)) and found.checksum == text.checksum:
+                return own
+    return data
 
 
 def _other_sets(one: Scored, other: Scored, cause: str) -> InputError:
@@ -112,8 +122,10 @@ def _find(runs: list[Scored], data: Path | None) -> Text | None:
     for run in runs:
         folder = run.run if run.is_of_documents else data or data_folder_of(run)
         key = folder, run.split, run.langs
-        if folder and key not in found and (text := _read(run, folder)):
-            found[key] = run, text
+        # Only a folder that the user gave must be whole.
+        with nullcontext() if data else suppress(InputError):
+            if folder and key not in found and (text := _read(run, folder)):
+                found[key] = run, text
     if not found:
         return None
     (first, text), *others = found.values()

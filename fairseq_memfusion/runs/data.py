@@ -59,8 +59,8 @@ class DataFolder:
     @cached_property
     def report(self) -> dict[str, Any]:
         try:
-            return json.loads((self.path / REPORT_FILE).read_bytes())
-        except (OSError, ValueError):  # nothing depends on it that has no default
+            return {**json.loads((self.path / REPORT_FILE).read_bytes())}
+        except (OSError, ValueError, TypeError):  # nothing depends on it that has no default
             return {}
 
     def has_text(self, split: str) -> bool:
