@@ -11,7 +11,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from train_speed import KEEP_FREED_MEMORY, ROOT, shape_flags
+from train_speed import ROOT, STOCK_RECIPE, SUITES, shape_flags
 
 from fairseq_memfusion import Translator
 from fairseq_memfusion.evaluation.scores import Scorer
@@ -20,13 +20,12 @@ from fairseq_memfusion.text.lines import read_lines
 from fairseq_memfusion.text.pipeline import TextPipeline
 
 BIN = Path(sys.executable).parent
+BOTH = "--cpu --keep-last-epochs 5"  # each is validated by its loss, and saved, after every epoch
 STOCK = (
-    "--arch transformer --encoder-normalize-before --decoder-normalize-before "
-    "--share-all-embeddings --optimizer adam --adam-betas (0.9,0.98) --clip-norm 1 "
-    "--lr-scheduler inverse_sqrt --criterion label_smoothed_cross_entropy --label-smoothing 0.1 "
-    "--max-tokens 2048 --required-batch-size-multiple 1 --keep-last-epochs 5 "
-    "--num-workers 0 --log-format simple"
+    "--share-all-embeddings --adam-betas (0.9,0.98) --lr-scheduler inverse_sqrt "
+    "--max-tokens 2048 --required-batch-size-multiple 1 --log-format simple"
 )
+OURS = "--arch transformer_baseline --size tiny --no-valid-bleu --max-update 1000000"
 SETTINGS = (
     "--lr 0.002 --warmup-updates 400 --dropout 0.1",
     "--lr 0.005 --warmup-updates 400 --dropout 0.1",
@@ -43,16 +42,18 @@ def run_logged(command: list[object], log: Path, environment: dict[str, str]) ->
 
 
 def train_stock(data: Path, run: Path, minutes: float, setting: str) -> None:
-    flags = [*STOCK.split(), *shape_flags("transformer", "tiny"), *setting.split()]
-    command = [BIN / "fairseq-train", data, "--save-dir", run, "--cpu", *flags]
+    peer = SUITES["transformer"]["stock-tuned"]
+    flags = ["--arch", peer.arch, *peer.flags, *shape_flags("transformer", "tiny"), *STOCK_RECIPE]
+    flags += f"{BOTH} {STOCK} {setting}".split()
+    command = [BIN / "fairseq-train", data, "--save-dir", run, *flags]
     # It cannot load its own checkpoints under this torch, so a stopped run starts again.
     for stale in run.glob("*"):
         stale.unlink()
-    run_logged([*command, "--stop-time-hours", minutes / 60], run / "train.log", KEEP_FREED_MEMORY)
+    run_logged([*command, "--stop-time-hours", minutes / 60], run / "train.log", peer.environment)
 
 
 def train_ours(data: Path, run: Path, minutes: float) -> None:
-    flags = "--arch transformer_baseline --size tiny --cpu --max-update 1000000"
+    flags = f"{BOTH} {OURS}"
     command = [ROOT / "train.sh", data, run, *flags.split(), "--stop-time-hours", minutes / 60]
     run_logged(command, run.with_name("commands.log"), {})
 

@@ -7,7 +7,7 @@ from commands import call, lines, stub_commands
 from conftest import ROOT
 
 STUBS = {
-    ".venv/bin/memfusion": '[ "$1" != list ] || echo "gru_attention bigru_syntax"',
+    ".venv/bin/memfusion": '[ "$1" != list ] || printf "Models:\\n  %s\\n  %s\\n" gru_attention bigru_syntax',
     "preprocess.sh": "",
     "train.sh": """mkdir -p "$2"; case $2 in
         */$DIVERGES) echo 'error: training diverged at update 5' >"$2/train.log"; exit 1;;

@@ -17,6 +17,22 @@ own_flags=("${@:5}")
 diverged=()
 trap '((${#diverged[@]} == 0)) || { echo "error: diverged, and left out: ${diverged[*]}" >&2; exit 1; }' EXIT
 
+architectures() {
+  memfusion list | sed -n '2,/^$/s/^  \([^ ]*\).*/\1/p'
+}
+
+# require_architectures "NAME...": so that a slip is found before hours of training.
+require_architectures() {
+  local arch known
+  known=$(architectures)
+  for arch in $1; do
+    if ! grep -qxF -- "$arch" <<<"$known"; then
+      echo "error: ARCHS has $arch, which \`memfusion list\` does not" >&2
+      exit 2
+    fi
+  done
+}
+
 # prepare [preprocess.sh flags]: makes $out/data, unless it is up to date.
 prepare() {
   "$root/preprocess.sh" "${splits[@]}" "$@" --out "$out/data"

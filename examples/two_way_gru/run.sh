@@ -9,16 +9,11 @@ usage='SEEDS=3 TAGGER=jieba ARCHS="bigru_attention bigru_pos ..."'
 # shellcheck source=examples/common/runs.sh
 source "$(dirname "$(readlink -f "$0")")/../common/runs.sh"
 all=({bigru,gru,lstm,rnn}_{attention,seq2seq} bigru_multichannel bigru_pos)
-known=$(memfusion list)
-for arch in ${ARCHS:=${all[*]}}; do
-  if ! grep -qwF -- "$arch" <<<"$known"; then
-    echo "error: ARCHS has $arch, which \`memfusion list\` does not" >&2
-    exit 2
-  elif [[ $arch == bigru_syntax && ${TAGGER:-jieba} == jieba ]]; then
-    echo "error: bigru_syntax needs a TAGGER that parses, such as zh_core_web_sm" >&2
-    exit 2
-  fi
-done
+require_architectures "${ARCHS:=${all[*]}}"
+if [[ $ARCHS == *bigru_syntax* && ${TAGGER:-jieba} == jieba ]]; then
+  echo "error: bigru_syntax needs a TAGGER that parses, such as zh_core_web_sm" >&2
+  exit 2
+fi
 
 prepare --src zh --tgt en --tagger "${TAGGER:-jieba}"
 runs=()
