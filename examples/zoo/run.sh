@@ -4,7 +4,7 @@
 # paper compares seeds. It ends in OUT/report.html, whose baseline is the first of ARCHS. TAGGER is
 # a spaCy pipeline that parses. Run it again to go on.
 set -euo pipefail
-usage='SEEDS=1 UPDATES=1500 TAGGER=en_core_web_sm ARCHS="transformer_baseline nseq2seq ..."'
+usage='SEEDS=1 UPDATES=1200 TAGGER=en_core_web_sm ARCHS="transformer_baseline nseq2seq ..."'
 SEEDS=${SEEDS:-1}
 # shellcheck source=examples/common/runs.sh
 source "$(dirname "$(readlink -f "$0")")/../common/runs.sh"
@@ -15,7 +15,7 @@ runs=()
 for arch in $ARCHS; do
   seeds=$SEEDS
   [[ $arch != *sutskever ]] || seeds=$((2 * SEEDS))
-  SEEDS=$seeds train "$arch" --arch "$arch" --size tiny --max-update "${UPDATES:-1500}" \
-    --tokens-per-update 1024 --validate-interval-updates 500 --save-interval-updates 500
+  SEEDS=$seeds train "$arch" --arch "$arch" --size tiny --max-update "${UPDATES:-1200}" \
+    --tokens-per-update 1024 --validate-interval-updates 400 --save-interval-updates 400
 done
 report report "${runs[@]}"
