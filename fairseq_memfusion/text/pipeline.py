@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -69,20 +69,18 @@ class TextPipeline:
 
         The glue mark's span is empty, and every piece of an escape has its one character.
         """
-        return [(start, end) for _, start, end in self.locate(text, lang)]
-
-    def locate(self, text: str, lang: str) -> Iterator[tuple[str, int, int]]:
-        """Each piece with its span."""
         subwords = self._subwords(lang)
+        spans = []
         for word, start, end in located(self.words.cut(text, lang), text):
             pieces = subwords.cut([word])
             if word in MARKS or word.startswith(ESCAPE):
-                yield from ((piece, start, end) for piece in pieces)
+                spans += [(start, end)] * len(pieces)
             else:
                 end = start
                 for piece in pieces:
                     start, end = end, end + len(piece.removesuffix(CONTINUED))
-                    yield piece, start, end
+                    spans.append((start, end))
+        return spans
 
     def _subwords(self, lang: str) -> Subwords:
         subwords = self.subwords.get(file_code(lang))
