@@ -13,6 +13,8 @@ Scripts = list[tuple[int, Callable[[str], object]]]
 HEAD = 20_000  # rows that are held back until the order is known
 CLEAR = 0.3  # a share of the rows that cannot be chance
 _SAMPLE = 2000
+_BY_NAMES, _BY_SCRIPTS, _BY_COLUMNS = "by their names", "by their scripts", "by --columns"
+SURE_REASONS = (_BY_NAMES, _BY_SCRIPTS, _BY_COLUMNS)  # any other reason for an order is a guess
 
 
 class Unclear(InputError):
@@ -52,19 +54,19 @@ def choose_order(
     stated, named = order_by_languages(names, langs), order_by_names(names, langs)
     # --columns may be meant for another input.
     if stated and (not columns or _order_by_script(rows, langs, stated) == stated != columns):
-        return stated, "by their names"
+        return stated, _BY_NAMES
     if columns:
-        return columns, "by --columns"
+        return columns, _BY_COLUMNS
     width = max(map(len, rows), default=0)
     filled = [i for i in range(min(width, 100)) if any(_cells(rows[:_SAMPLE], i))]
     first = (filled[0], filled[1]) if len(filled) > 1 else (0, 1)
     for guess in [named] if named else [usual or first, first]:
         if shown := _order_by_script(rows, langs, guess):
             if named or guess == usual or not _holds_ids(rows, first, filled):
-                return shown, "by their scripts"
+                return shown, _BY_SCRIPTS
             break
     if named:
-        return named, "by their names"
+        return named, _BY_NAMES
     if usual:
         return usual, "as in the training data"
     scripts = set(map(script_of, langs))

@@ -10,7 +10,7 @@ from itertools import repeat
 from typing import Any
 
 from fairseq_memfusion.errors import InputError
-from fairseq_memfusion.text.readers.columns import Unclear
+from fairseq_memfusion.text.readers.columns import SURE_REASONS, Unclear
 from fairseq_memfusion.text.readers.reading import Context, Part, one_line
 from fairseq_memfusion.text.readers.source import (
     BLOCK,
@@ -105,7 +105,7 @@ def _read_sheets(name: str, book: Any, formulas: Any, context: Context) -> list[
             errors.append(InputError(f"{part.name}: no sentence pairs in it"))
             continue
         parts[sheet.title] = part
-        if wanted or layout.reason.startswith(("by their", "by --columns")):
+        if wanted or layout.reason in SURE_REASONS:
             sure[sheet.title] = part
             context.usual.update(own.usual)
     if errors and (wanted or not parts):
