@@ -8,11 +8,16 @@ import torch
 from test_plan import parsed, pretend_trained
 from toys import PAD, batch, sentences, toy_task
 
+from fairseq_memfusion.cluster.job import Job
 from fairseq_memfusion.cluster.place import Place, find_place
+from fairseq_memfusion.cluster.ranks import Ending
+from fairseq_memfusion.cluster.team import Solo
 from fairseq_memfusion.errors import InputError
 from fairseq_memfusion.plugin.compat.updates import in_steps, shares
 from fairseq_memfusion.plugin.plan import Plan
+from fairseq_memfusion.runs.exits import DIVERGED, LOST_PEER
 from fairseq_memfusion.runs.launch import Launch, choose_ranks
+from fairseq_memfusion.runs.output import Output
 from fairseq_memfusion.runs.progress import Progress
 from fairseq_memfusion.runs.request import Request
 
@@ -61,6 +66,15 @@ def test_ranks_are_numbered_across_uneven_nodes():
     }
     assert found == {0: (0, 0), 1: (1, 1), 2: (2, 0), 3: (3, 1), 4: (4, 2)}
     assert Launch(["train"], [1, 1], True).commands(1, 3, "")[1][-2:] == ["--device-id", "3"]
+
+
+@pytest.mark.parametrize("ranks", [1, 2])
+@pytest.mark.parametrize(("code", "expected"), [(DIVERGED, 65), (3, 1)])
+def test_of_a_ranks_failures_only_divergence_keeps_its_code(monkeypatch, ranks, code, expected):
+    monkeypatch.setattr("signal.signal", lambda *_: None)  # a job keeps its handlers
+    script = f'case "$*" in *"-rank 0"*) exit {LOST_PEER};; esac; echo "error: why"; exit {code}'
+    launch = Launch(["sh", "-c", script], [ranks])
+    assert Job(launch, Solo(Place()), Output(launch, None)).run() == Ending(expected, "error: why")
 
 
 @pytest.mark.parametrize(

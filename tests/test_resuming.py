@@ -8,6 +8,7 @@ import re
 import resource
 import shutil
 import signal
+import sys
 
 import fairseq_cli.train
 import pytest
@@ -18,8 +19,10 @@ from torch.testing import assert_close
 from training import LITTLE, checkpoint, configuration, train_here, updates, weights
 
 from fairseq_memfusion.errors import InputError, TrainingError
+from fairseq_memfusion.plugin.compat.distributed import _exit_code
 from fairseq_memfusion.plugin.plan import Plan
 from fairseq_memfusion.plugin.recovery import is_whole, recover
+from fairseq_memfusion.runs.exits import DIVERGED
 from fairseq_memfusion.runs.request import Request
 
 QUICK = [*LITTLE, "--no-valid-bleu", "--log-interval", "1"]
@@ -53,6 +56,16 @@ def stop(trainer):
 
 def finished(data, run):
     return Plan(Request(data, run)).finished
+
+
+def exit_codes(error):
+    """Of a lone process and of one rank among several, when nothing catches the error."""
+    try:
+        sys.excepthook(type(error), error, None)
+        alone = 1
+    except SystemExit as leaving:
+        alone = leaving.code
+    return alone, _exit_code(error, 1)
 
 
 def logged(caplog, name):
@@ -191,6 +204,7 @@ def test_divergence_keeps_the_last_good_checkpoint(
     with pytest.raises(TrainingError, match=symptom) as stopped:
         train(*EVERY_FOUR, *flags, tokens_per_update=200)
     assert "checkpoint_last.pt is from before that: run again with a lower" in str(stopped.value)
+    assert exit_codes(stopped.value) == (DIVERGED, DIVERGED)
     assert updates(tmp_path) == 8
     assert not (tmp_path / "crash.pt").exists()
     train("--max-update", "12", "--lr", "0.001")
@@ -251,8 +265,9 @@ def test_a_batch_that_never_fits_is_not_tried_for_ever(train, monkeypatch):
         raise torch.cuda.OutOfMemoryError("CUDA out of memory")
 
     monkeypatch.setattr("fairseq.tasks.FairseqTask.train_step", no_memory)
-    with pytest.raises(TrainingError, match="lower --max-tokens"):
+    with pytest.raises(TrainingError, match="lower --max-tokens") as stopped:
         train("--disable-validation")
+    assert exit_codes(stopped.value) == (1, 1)
 
 
 def test_a_write_that_fails_leaves_every_checkpoint_whole(train, on_update, tmp_path):

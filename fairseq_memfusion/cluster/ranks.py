@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from threading import Thread
 
 from fairseq_memfusion.processes import die_with_parent, usable_cores
-from fairseq_memfusion.runs.exits import LOST_PEER, STOP_SIGNALS, STOPPED, stopped_by
+from fairseq_memfusion.runs.exits import DIVERGED, LOST_PEER, STOP_SIGNALS, STOPPED, stopped_by
 from fairseq_memfusion.runs.progress import is_log_line
 
 
@@ -78,7 +78,7 @@ class Rank:
         words = "\n".join(self._last_words)
         if not words.startswith("error: "):
             words = f"{words}\nerror: {self.name} failed with exit code {code}".lstrip()
-        return Ending(LOST_PEER if code == LOST_PEER else 1, words)
+        return Ending(code if code in (DIVERGED, LOST_PEER) else 1, words)
 
     def close(self) -> None:
         self.process.kill()

@@ -4,6 +4,7 @@ import signal
 
 # In rising precedence: a job that is cancelled after its time warning must not look pre-empted.
 STOP_SIGNALS = (signal.SIGUSR1, signal.SIGTERM, signal.SIGINT)
+DIVERGED = 65  # the same command would fail again, so a script may go on without this run
 LOST_PEER = 76  # this rank is well, but another has gone
 
 

@@ -22,7 +22,9 @@ from fairseq_memfusion.plugin.compat import (
     training,
     updates,
 )
+from fairseq_memfusion.plugin.compat.divergence import DivergenceError
 from fairseq_memfusion.plugin.model import NetworkModel
+from fairseq_memfusion.runs.exits import DIVERGED
 
 
 def _allow_fairseq_checkpoints() -> None:
@@ -72,6 +74,8 @@ def _show_input_errors_plainly() -> None:
             print(f"error: {error}", file=sys.stderr)
         else:
             previous(kind, error, traceback)
+        if isinstance(error, DivergenceError):
+            sys.exit(DIVERGED)
 
     sys.excepthook = show
 

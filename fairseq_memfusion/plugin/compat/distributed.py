@@ -13,8 +13,9 @@ from fairseq.models import distributed_fairseq_model
 from fairseq.trainer import Trainer
 
 from fairseq_memfusion.errors import InputError
+from fairseq_memfusion.plugin.compat.divergence import DivergenceError
 from fairseq_memfusion.plugin.compat.wrapping import around
-from fairseq_memfusion.runs.exits import LOST_PEER
+from fairseq_memfusion.runs.exits import DIVERGED, LOST_PEER
 
 
 def wait_for_all_ranks(trainer: Any) -> None:
@@ -54,7 +55,7 @@ def _exit_code(error: BaseException, rank: int) -> int:
         print(f"error: {error}" + f" ({who})" * (rank > 0), file=sys.stderr)
     else:
         traceback.print_exception(error)
-    return 1
+    return DIVERGED if isinstance(error, DivergenceError) else 1
 
 
 def _leave_at_once_on_an_error() -> None:

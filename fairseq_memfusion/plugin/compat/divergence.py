@@ -16,6 +16,10 @@ _WORSE_THAN_GUESSING = 3  # times the loss of a model that finds every word equa
 _BAD_STEPS = 50  # in a row. A spike passes sooner, and fp16 finds its scale within 25
 
 
+class DivergenceError(TrainingError):
+    """Ends the process with the code `DIVERGED`."""
+
+
 class Health:
     def __init__(self, trainer: Any) -> None:
         self._trainer = trainer
@@ -77,7 +81,7 @@ class Health:
             advice += ", or with --clip-norm 1"
         if cfg.common.fp16:
             advice += ", or start a new run with --bf16"
-        raise TrainingError(
+        raise DivergenceError(
             f"training diverged at update {self._trainer.get_num_updates():,}: {symptom}. "
             f"{kept}: {advice}"
         ) from None
