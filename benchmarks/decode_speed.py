@@ -12,6 +12,7 @@ from typing import Any
 
 import torch
 from fairseq import options, tasks, utils
+from ratios import median_and_range
 from train_speed import shape_flags
 
 import fairseq_memfusion.plugin  # noqa: F401
@@ -105,7 +106,7 @@ def main() -> None:
                 times[name].append(contender.seconds(samples))
         for name, (_, *rounds) in times.items():
             ratios = [a / b for a, b in zip(rounds, times[first][1:], strict=True)]
-            ratio = f"{statistics.median(ratios):.2f} ({min(ratios):.2f}-{max(ratios):.2f})"
+            ratio = median_and_range(ratios)
             print(f"| {size} | {name} | {1000 * statistics.median(rounds) / count:.3f} | {ratio} |")
 
 

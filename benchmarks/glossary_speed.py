@@ -45,7 +45,7 @@ def main() -> None:
     lines, plain = list(read_lines(args.text)), Translator.load(args.model, fast=args.fast)
     langs = plain.source_lang, plain.target_lang
     terms = {pair.source: pair.target for pair in read_terms(args.glossary, langs)}
-    translators, loading = {0: plain}, {0: 0.0}
+    translators, loading = {}, {}
     with tempfile.TemporaryDirectory() as scratch:
         large = Path(scratch, "terms.tsv")
         rows = [langs, *filled_up(terms, lines, args.terms).items()]

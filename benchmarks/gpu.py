@@ -17,6 +17,7 @@ from pathlib import Path
 
 import torch
 from made_up_corpus import write_corpus
+from ratios import median_and_range
 from train_speed import ROOT, SUITES, Result, Trial, measure
 
 TARGET, DECODING_TARGET = 2.0, 4.0  # times stock's speed
@@ -164,10 +165,9 @@ def report(results: dict[str, list[tuple[Result, Result]]]) -> None:
     for size, rounds in results.items():
         stock, ours = ([pair[side].tokens_per_second for pair in rounds] for side in (0, 1))
         ratios = [a / b for a, b in zip(ours, stock, strict=True)]
-        ratio = statistics.median(ratios)
         speeds = f"{statistics.median(stock):,.0f} | {statistics.median(ours):,.0f}"
-        spread = f"{ratio:.2f} ({min(ratios):.2f}-{max(ratios):.2f})"
-        print(f"| {size} | {speeds} | {spread} | {'met' if ratio >= TARGET else 'missed'} |")
+        verdict = "met" if statistics.median(ratios) >= TARGET else "missed"
+        print(f"| {size} | {speeds} | {median_and_range(ratios)} | {verdict} |")
 
 
 def _visible_gpus() -> list[str]:

@@ -17,6 +17,8 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
+from ratios import median_and_range
+
 from fairseq_memfusion.processes import usable_cores
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -125,7 +127,7 @@ def main() -> None:
     for side, name in enumerate(("preprocess.sh", "ten times" if args.ten_times else "the chain")):
         seconds, peaks = zip(*(result[side] for result in results), strict=True)
         ratios = [result[side][0] / result[0][0] for result in results]
-        ratio = f"{statistics.median(ratios):.2f} ({min(ratios):.2f}-{max(ratios):.2f})"
+        ratio = median_and_range(ratios)
         print(f"| {name} | {statistics.median(seconds):.1f} | {ratio} | {max(peaks):,.0f} |")
 
 

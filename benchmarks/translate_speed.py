@@ -16,6 +16,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from ratios import median_and_range
 from train_speed import KEEP_FREED_MEMORY
 
 from fairseq_memfusion import USER_DIR
@@ -76,7 +77,8 @@ class Race:
     def prepare(self) -> None:
         for index, run in enumerate(self.args.runs):
             _call("memfusion", "export", best_checkpoint(run), "--out", self.work / str(index))
-        self.pipeline.save(self._folder("text"))
+        (self.work / "text").mkdir()
+        self.pipeline.save(self.work / "text")
         if self.arch == "transformer_baseline":
             stock, converted = self.work / "stock", self.work / "ct2"
             checkpoint = best_checkpoint(self.args.runs[0])
@@ -91,10 +93,6 @@ class Race:
             )
             _call("ct2-fairseq-converter", *flags, "--user_dir", USER_DIR)
             self._write_vocabulary_map(converted / "vmap.txt")
-
-    def _folder(self, name: str) -> Path:
-        (self.work / name).mkdir()
-        return self.work / name
 
     def _write_vocabulary_map(self, path: Path) -> None:
         """Our own shortlist, in CTranslate2's form."""
@@ -226,9 +224,9 @@ class Race:
     def report(
         self, results: dict[str, list[Result]], references: list[str], peers: list[str], alone: bool
     ) -> None:
-        bases = [*peers[:3], "`Translator`", "`Translator`, `--fast`"][
-            : 5 if self.args.runs[1:] else -2
-        ]
+        bases = peers[:3]
+        if self.args.runs[1:]:  # the other runs are measured by the first too
+            bases += ["`Translator`", "`Translator`, `--fast`"]
         print(f"\n{len(references):,} sentences, {'one at a time' if alone else 'as a file'}\n")
         speed = "ms a sentence" if alone else "target tokens/s"
         heads = [speed, *(f"× {name}" for name in bases), "BLEU", "peak MB", "process s"]
@@ -259,8 +257,7 @@ class Race:
 
 def _ratio(base: list[Result], rounds: list[Result]) -> str:
     ratios = [theirs.seconds / ours.seconds for theirs, ours in zip(base, rounds, strict=True)]
-    spread = f" ({min(ratios):.2f}-{max(ratios):.2f})" if ratios[1:] and base is not rounds else ""
-    return f"{statistics.median(ratios):.2f}{spread}"
+    return median_and_range(ratios) if ratios[1:] and base is not rounds else f"{ratios[0]:.2f}"
 
 
 def main() -> None:
