@@ -23,8 +23,7 @@ def best_columns(scores: Tensor, count: int) -> tuple[Tensor, Tensor]:
     columns, device = int(scores.size(1)), scores.device
     blocks = columns // _BLOCK
     if blocks <= count:
-        best = scores.softmax(1, torch.float32).topk(count, sorted=False)
-        return best.indices, -best.values.sum(1, keepdim=True).logit(1e-6)
+        return _likeliest(scores.softmax(1, torch.float32), count)
     # Block i is every `blocks`-th column from i: words of like frequency are spread out.
     whole = blocks * _BLOCK
     maxima = scores[:, :whole].unflatten(1, (_BLOCK, blocks)).amax(1)
@@ -33,8 +32,13 @@ def best_columns(scores: Tensor, count: int) -> tuple[Tensor, Tensor]:
     rest = torch.arange(whole, columns, device=device).expand(scores.size(0), -1)
     near = torch.cat([members.flatten(1), rest], 1)
     seen = torch.cat([scores.gather(1, near), maxima.scatter_(1, best_blocks, -math.inf)], 1)
-    best = seen.softmax(1, torch.float32)[:, : near.size(1)].topk(count, sorted=False)
-    return near.gather(1, best.indices), -best.values.sum(1, keepdim=True).logit(1e-6)
+    places, odds = _likeliest(seen.softmax(1, torch.float32)[:, : near.size(1)], count)
+    return near.gather(1, places), odds
+
+
+def _likeliest(probabilities: Tensor, count: int) -> tuple[Tensor, Tensor]:
+    best = probabilities.topk(count, sorted=False)
+    return best.indices, -best.values.sum(1, keepdim=True).logit(1e-6)
 
 
 class CandidateBox(nn.Module):
