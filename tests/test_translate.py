@@ -169,6 +169,13 @@ def test_bad_input_leaves_the_output_as_it_was(translate, model, tmp_path):
     assert done.stderr.decode().startswith("error: standard input, line 2: not UTF-8")
 
 
+def test_the_glossary_is_never_written_over(translate, write):
+    terms = write("terms.tsv", "fuse\t保险丝\n".encode())
+    with pytest.raises(InputError, match="is the glossary"):
+        translate("The fuse.", "--glossary", str(terms), "--output", str(terms))
+    assert lines(terms) == ["fuse\t保险丝"]
+
+
 def test_the_shell_loses_nothing_and_nothing_else_is_written(model, sources, expected, tmp_path):
     (tmp_path / "in").write_text(f"{sources[0]}\n")
     (tmp_path / "home").mkdir()

@@ -104,8 +104,9 @@ def main(argv: list[str]) -> None:
         return _as_json(found, args.alignments) if is_json else found[0].text
 
     source = STDIN if args.input in (None, Path("-")) else args.input
+    models = [*args.models, *filter(None, [args.rerank])]
     with (
-        opened_output(args.output, source, [*args.models, *filter(None, [args.rerank])]) as out,
+        opened_output(args.output, source, models, args.glossary) as out,
         lines_of(source, translator.source_lang, args.encoding) as (batches, total),
     ):
         if args.documents:

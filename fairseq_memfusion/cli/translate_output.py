@@ -20,13 +20,16 @@ def _same(one: Path, other: Path) -> bool:
 
 
 @contextmanager
-def opened_output(path: Path | None, source: Path, models: list[Path]) -> Iterator[Any]:
+def opened_output(
+    path: Path | None, source: Path, models: list[Path], glossary: Path | None = None
+) -> Iterator[Any]:
     """A binary file. None is standard output."""
     path = _STDOUT if path is None or path == Path("-") or _same(path, _STDOUT) else path
     if path.is_dir():
         raise InputError(f"{path} is a folder: --output takes a file")
-    if path.is_file() and _same(path, source):
-        raise InputError(f"{os.path.realpath(path)} is the input: write to another file")
+    for role, read in (("input", source), ("glossary", glossary)):
+        if read and path.is_file() and _same(path, read):
+            raise InputError(f"{os.path.realpath(path)} is the {role}: write to another file")
     if path == _STDOUT:
         if sys.stdout is None:
             raise InputError("standard output is closed")
