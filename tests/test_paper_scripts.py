@@ -6,11 +6,21 @@ import pytest
 from commands import call, lines, stub_commands
 from conftest import ROOT
 
+from fairseq_memfusion.runs.exits import DIVERGED
+
+LISTED = """Architectures:
+  gru_attention   GRU, attention
+  lstm_sutskever  LSTM
+  bigru_syntax    two-way GRU
+
+Recipes:
+  default  Muon
+"""
 STUBS = {
-    ".venv/bin/memfusion": '[ "$1" != list ] || printf "Models:\\n  %s\\n  %s\\n" gru_attention bigru_syntax',
+    ".venv/bin/memfusion": '[ "$1" != list ] || cat listed',
     "preprocess.sh": "",
-    "train.sh": """mkdir -p "$2"; case $2 in
-        */$DIVERGES) echo 'error: training diverged at update 5' >"$2/train.log"; exit 1;;
+    "train.sh": f"""mkdir -p "$2"; case $2 in
+        */$DIVERGES) exit {DIVERGED};;
         */$STOPS) exit 143;;
     esac""",
     "evaluate.sh": 'touch "$1/test.json"',
@@ -21,6 +31,7 @@ STUBS = {
 def script(tmp_path, monkeypatch):
     stub_commands(tmp_path, STUBS)
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
+    (tmp_path / "listed").write_text(LISTED)
     monkeypatch.chdir(tmp_path)
 
     def run(paper, *variables, ok=True):
@@ -58,8 +69,16 @@ def test_a_stopped_run_stops_the_script(script):
     assert calls[-1].startswith("train.sh out/data out/baseline-2")
 
 
+def test_the_zoo_gives_the_sutskever_models_twice_the_seeds(script):
+    _, calls = script("zoo", "SEEDS=1")
+    assert runs_of(calls, "memfusion report") == [
+        ["gru_attention-1", "lstm_sutskever-1", "lstm_sutskever-2", "bigru_syntax-1"]
+    ]
+
+
 @pytest.mark.parametrize(
-    ("arch", "cause"), [("gru_atention", "ARCHS has"), ("bigru_syntax", "parses")]
+    ("arch", "cause"),
+    [("gru_atention", "ARCHS has"), ("default", "ARCHS has"), ("bigru_syntax", "parses")],
 )
 def test_a_bad_architecture_is_found_before_any_training(script, arch, cause):
     said, calls = script("two_way_gru", f"ARCHS=gru_attention {arch}", ok=False)

@@ -1,33 +1,22 @@
-"""`memfusion report` on run folders that are written here, and on models that are trained."""
+"""`memfusion report` on run folders that are written here."""
 
 import csv
 import json
-import logging
-import os
 import re
 import shutil
-from html.parser import HTMLParser
 from random import Random
 
 import pytest
 import sacrebleu
-import torch
 from commands import call, lines
 from markdown_it import MarkdownIt
+from reports import Page, report
 from scipy import stats
-from toys import SMALL
-from training import evaluate_here, train_here
 
 from fairseq_memfusion import InputError
-from fairseq_memfusion.cli import evaluate_begin
-from fairseq_memfusion.cli import report as command
 from fairseq_memfusion.evaluation.significance import holm
-from fairseq_memfusion.models.network import Annotations
-from fairseq_memfusion.plugin.attention_maps import attention_maps
-from fairseq_memfusion.plugin.trained import Trained
 from fairseq_memfusion.report.comparison import Result, _judge
 from fairseq_memfusion.report.held_out import folder_for_model, held_out_of
-from fairseq_memfusion.runs.history import History
 from fairseq_memfusion.runs.record import RunRecord
 from fairseq_memfusion.runs.scored import Scored
 
@@ -71,13 +60,6 @@ def make(data, tmp_path, monkeypatch):
     return make
 
 
-def report(*words):
-    try:
-        command.main(list(map(str, words)))
-    finally:
-        logging.disable(logging.NOTSET)
-
-
 def table(*words):
     report(*words, "--out", "table.csv")
     with open("table.csv", encoding="utf-8-sig", newline="") as file:  # noqa: PTH123
@@ -86,20 +68,6 @@ def table(*words):
 
 def bleu_of(run):
     return json.loads((run / "test.json").read_text())["bleu"]
-
-
-class Page(HTMLParser):
-    def __init__(self, html):
-        super().__init__()
-        self.tags, self.texts, self.addresses = set(), [], []
-        self.feed(html)
-
-    def handle_starttag(self, tag, attrs):
-        self.tags.add(tag)
-        self.addresses += [value for name, value in attrs if name in ("src", "href")]
-
-    def handle_data(self, data):
-        self.texts.append(data.strip())
 
 
 def test_two_single_runs_get_the_p_values_of_sacrebleus_own_command(make, data):
@@ -311,111 +279,3 @@ def test_each_length_has_its_count_and_sacrebleus_score_and_interval(make, data,
     cell = next(text for text in texts if text.startswith(f"{score.score:.1f} ["))
     low, high = json.loads(cell.partition(" ")[2])
     assert (high - low) / 2 == pytest.approx(score._ci, abs=0.06)
-
-
-LOG = """\
-01 10:00:00 fairseq.trainer No existing checkpoint found run/checkpoint_last.pt
-01 10:01:00 valid epoch 001 | loss 9.0 | bleu 1.0 | num_updates 100
-01 10:01:02 fairseq.checkpoint_utils Saved checkpoint a.pt (epoch 1 @ 100 updates, score 1.0)
-01 10:02:00 valid epoch 001 | loss 8.0 | bleu 2.0 | num_updates 200
-01 10:02:02 fairseq.checkpoint_utils Saved checkpoint b.pt (epoch 1 @ 200 updates, score 2.0)
-01 10:03:00 valid epoch 001 | loss 7.0 | bleu 3.0 | num_updates 300
-02 09:00:00 fairseq.trainer Loaded checkpoint last.pt (epoch 1 @ 100 updates)
-02 09:00:30 valid {"epoch": 1, "valid_loss": "8.5", "valid_bleu": "1.5", "valid_num_updates": "150"}
-02 09:00:40 fairseq.checkpoint_utils Saved checkpoint c.pt (epoch 1 @ 160 updates, score None)
-02 09:00:50 train_inner epoch 001: 9 / 99 loss=8.1, num_updates=170, wall=0 | 0:01:00 left
-03 08:00:00 fairseq.trainer Loaded checkpoint last.pt (epoch 1 @ 160 updates)
-03 08:00:20 valid epoch 001 | loss 7.5 | bleu 2.5 | best_bleu 9.9 | num_updates 200
-03 08:00:25 valid1 epoch 001 | loss 1.0 | bleu 99.0 | num_updates 200
-"""
-
-
-def test_a_resumed_runs_curve_leaves_out_undone_work_and_the_wait(tmp_path):
-    log = re.sub(r"(?m)^(\S+ \S+) (\S+) ", r"2025-03-\1 | INFO | \2 | ", LOG)
-    (tmp_path / "train.log").write_text(log)
-    history = History.read(tmp_path)
-    points = [(v.update, v.seconds, v.scores["bleu"]) for v in history.validations]
-    assert points == [(100, 60, 1.0), (150, 92, 1.5), (200, 122, 2.5)]
-    assert (history.updates, history.seconds, history.finished) == (200, 127, False)
-    (tmp_path / "train.log").write_text(log[log.index("2025-03-03") :])  # its beginning is lost
-    assert [(v.update, v.seconds) for v in History.read(tmp_path).validations] == [(200, None)]
-
-
-@pytest.fixture(scope="module")
-def trained(sample_data, tmp_path_factory):
-    run = tmp_path_factory.mktemp("trained") / "记忆"
-    train_here(sample_data, run, *SMALL, "--max-update", "12", "--no-valid-bleu", "--no-copy")
-    evaluate_here(run)
-    return run
-
-
-def test_the_maps_are_the_last_layers_two_attentions_worked_out_in_full(trained):
-    model = Trained(trained / "checkpoint_best.pt")
-    maps, network, task = attention_maps(model, "test", 5, [3, 8])[8], model.network, model.task
-    source = torch.tensor([[task.src_dict.index(piece) for piece in maps.source]])
-    previous = torch.tensor([[task.tgt_dict.index(piece) for piece in maps.target]]).roll(1)
-    assert source[0].equal(task.dataset("test").src[8])
-    layer, seen = network.decoder.layers[-1], []
-    layer.self_attention.register_forward_hook(lambda *call: seen.append(call[2]))
-    with torch.no_grad():
-        network.logits(previous, encoded := network.encode(source, Annotations()))
-        blocks = {"global": layer.source_attention, "memory": layer.memory_attention}
-        for (kind, block), memory in zip(blocks.items(), encoded.memories, strict=True):
-            query = block.attention.query(block.norm(seen[0])).view(-1, 4, 8)
-            key = block.attention.key_value(memory.rows)[:, :32].view(-1, 4, 8)
-            weights = (torch.einsum("thd,shd->hts", query, key) / 8**0.5).softmax(2).mean(0)
-            assert maps.weights[f"{kind} attention"] == pytest.approx(weights.numpy(), abs=1e-5)
-
-
-class Planted:
-    def __reduce__(self):
-        return os.mkdir, ("unpickled",)
-
-
-def test_a_page_has_maps_only_from_a_checkpoint_that_is_safe_to_open(
-    trained, tmp_path, monkeypatch
-):
-    monkeypatch.chdir(tmp_path)
-    run, page = shutil.copytree(trained, tmp_path / "moved"), tmp_path / "report.html"
-    report(run)
-    assert {"global attention", "memory attention"} < set(Page(page.read_text("utf-8")).texts)
-    torch.save({"model": Planted()}, run / "checkpoint_best.pt")
-    report(run)
-    assert "checkpoint_best.pt is damaged" in page.read_text("utf-8")
-    assert not (tmp_path / "unpickled").exists()
-
-
-def test_stored_counts_serve_without_the_data_and_only_for_their_own_translations(
-    trained, sample_data, tmp_path, monkeypatch
-):
-    monkeypatch.chdir(tmp_path)
-    run = shutil.copytree(trained, tmp_path / "run", ignore=shutil.ignore_patterns("*.pt"))
-    scores = (run / "test.json").read_text()
-    (run / "test.json").write_text(scores.replace(str(sample_data), "/gone"))
-
-    def lengths_shown(*flags):
-        report(run, "--lengths", "8", *flags)
-        texts = Page((tmp_path / "report.html").read_text("utf-8")).texts
-        return [text for text in texts if re.fullmatch(r"[\d.]+ \[.*\]", text)]
-
-    stored, hyps = lengths_shown(), (run / "test.hyp").read_bytes()
-    (run / "test.hyp").write_bytes((sample_data / "raw/test.tgt").read_bytes())
-    with pytest.raises(InputError, match="hyp file has changed"):
-        lengths_shown("--data", sample_data)
-    (run / "test.hyp").write_bytes(hyps)
-    (run / "counts.test.json").write_text("{")
-    assert stored and stored == lengths_shown("--data", sample_data)
-
-
-def test_scoring_is_skipped_only_while_it_is_up_to_date(trained, tmp_path):
-    def is_skipped(*flags):
-        evaluate_begin.main([str(tmp_path), str(trained), "--skip-scored", *flags])
-        skipped = not (tmp_path / "generate").exists()
-        (tmp_path / "generate").unlink(missing_ok=True)
-        return skipped
-
-    assert is_skipped()
-    assert not is_skipped("--beam", "2")
-    assert not is_skipped("--name", "again")
-    (trained / "checkpoint_best.pt").touch()
-    assert not is_skipped()

@@ -15,7 +15,14 @@ splits=(--train "$1" --valid "$2" --test "$3")
 out=$4
 own_flags=("${@:5}")
 diverged=()
-trap '((${#diverged[@]} == 0)) || { echo "error: diverged, and left out: ${diverged[*]}" >&2; exit 1; }' EXIT
+
+name_the_diverged() {
+  local code=$?
+  ((${#diverged[@]})) || return 0
+  echo "error: diverged, and left out: ${diverged[*]}" >&2
+  exit $((code ? code : 1))
+}
+trap name_the_diverged EXIT
 
 architectures() {
   memfusion list | sed -n '2,/^$/s/^  \([^ ]*\).*/\1/p'
@@ -55,7 +62,7 @@ train() {
       "$root/train.sh" "$out/data" "$run" --keep-interval-updates 1 "${@:2}" "${own_flags[@]}" \
         --seed "$seed" || {
         code=$?
-        [[ $(tail -n 3 "$run/train.log" 2>&1) == *"training diverged"* ]] || exit "$code"
+        ((code == 65)) || exit "$code" # train.sh's code for divergence
         diverged+=("$run")
         continue
       }
