@@ -1,10 +1,8 @@
-"""The translation task: plain text in and out, and BLEU on the original references."""
+"""The translation task: a data folder's datasets, and plain text in and out."""
 
 import copy
-import json
 import logging
 import math
-from argparse import Namespace
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -14,12 +12,10 @@ import numpy as np
 import torch
 from fairseq import utils
 from fairseq.data.data_utils import infer_language_pair, load_indexed_dataset
-from fairseq.logging import metrics
 from fairseq.tasks.translation import TranslationTask
 
 from fairseq_memfusion.annotator import Annotator
 from fairseq_memfusion.errors import InputError
-from fairseq_memfusion.evaluation.scores import Scorer
 from fairseq_memfusion.plugin.batches import Collater
 from fairseq_memfusion.plugin.examples import Examples
 from fairseq_memfusion.plugin.generator import Generator, can_replace
@@ -39,8 +35,6 @@ from fairseq_memfusion.text.segments import Lengths
 
 logger = logging.getLogger(__name__)
 
-_STATISTIC = "_score_"  # fairseq hides a metric that starts with an underscore
-_COUNT = "count_"
 _FAIRSEQS_LIMIT = 0, 200  # its default --max-len-a and --max-len-b
 _LIKELY_LONGEST = 256
 
@@ -74,15 +68,11 @@ class MemfusionTranslationTask(TranslationTask):
         device = "cuda" if torch.cuda.is_available() and not cfg.bert_on_cpu else "cpu"
         self.annotator = Annotator(self.folder, cfg.source_lang, device)
         self.inference: Inference | None = None
-        self.valid_generator: Any = None
         self.lines_read = 0
         self._taught: list[bool] = []  # for each checkpoint that was loaded
         self._is_trained = False
         if cfg.glossary and not self.pipeline:
             raise InputError(f"--glossary needs a text pipeline, and {self.folder.path} has none")
-        if self.pipeline:
-            cfg.eval_bleu = False  # ours takes its place
-            self.scorer = Scorer(cfg.target_lang, self.pipeline.tokenized)
 
     @classmethod
     def load_dictionary(cls, filename: str) -> LendingDictionary:
@@ -266,44 +256,3 @@ class MemfusionTranslationTask(TranslationTask):
         require_taught_alike(self._taught, is_free and not (cfg.no_copy or self._is_trained))
         knows_slots = self.knows_slots and bool(self._taught or self._is_trained)
         return Marker(pipeline, cfg.source_lang, knows_slots, is_free and not cfg.no_copy, glossary)
-
-    def begin_valid_epoch(self, epoch: int, model: Any) -> None:
-        if isinstance(self.valid_generator, Generator):
-            self.valid_generator.engines.weights_changed()
-
-    def valid_step(self, sample: dict[str, Any], model: Any, criterion: Any) -> Any:
-        loss, sample_size, logged = super().valid_step(sample, model, criterion)
-        if not loss.isfinite():  # the search would find no translation at all
-            raise FloatingPointError("its validation loss is not finite")
-        if hasattr(model, "validation_counts"):
-            with torch.no_grad():
-                counts = model.validation_counts(**sample["net_input"])
-            logged |= {_COUNT + name: count for name, count in counts.items()}
-        if self.pipeline and "references" in sample:
-            if self.valid_generator is None:
-                search = Namespace(**(SEARCH | {"nbest": 1} | json.loads(self.cfg.eval_bleu_args)))
-                self.valid_generator = self.build_generator([model], search)
-                logger.info("validation signatures: BLEU %s, chrF %s", *self.scorer.signatures())
-            results = self.inference_step(self.valid_generator, [model], sample)
-            pieces = [self.tgt_dict.string(beam[0]["tokens"].cpu()) for beam in results]
-            hyps = [self.pipeline.decode(line) for line in pieces]
-            statistics = self.scorer.statistics(hyps, sample["references"])
-            # One number a key, so that fairseq can add them up across devices.
-            logged |= {f"{_STATISTIC}{index}": n for index, n in enumerate(statistics)}
-        return loss, sample_size, logged
-
-    def reduce_metrics(self, logging_outputs: list[dict[str, Any]], criterion: Any) -> None:
-        super().reduce_metrics(logging_outputs, criterion)
-        for key in (key for log in logging_outputs[:1] for key in log if key.startswith(_COUNT)):
-            count, tokens = (sum(log[k] for log in logging_outputs) for k in (key, "ntokens"))
-            metrics.log_scalar(key.removeprefix(_COUNT), 100 * count / tokens, tokens, round=2)
-        keys = [key for log in logging_outputs[:1] for key in log if key.startswith(_STATISTIC)]
-        for key in keys:
-            metrics.log_scalar_sum(key, float(sum(log[key] for log in logging_outputs)))
-
-        def score(which: int, meters: Any) -> float:
-            return round(self.scorer.from_statistics([meters[key].sum for key in keys])[which], 2)
-
-        if keys:
-            metrics.log_derived("bleu", partial(score, 0))
-            metrics.log_derived("chrf", partial(score, 1))

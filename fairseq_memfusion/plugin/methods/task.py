@@ -18,7 +18,7 @@ from fairseq_memfusion.plugin.methods.tagging import Tagging, TaggingLog
 from fairseq_memfusion.plugin.methods.two_way import keep_reading_order, load_reranker
 from fairseq_memfusion.plugin.methods.word_vectors import start_from_word_vectors
 from fairseq_memfusion.plugin.model import NetworkModel
-from fairseq_memfusion.plugin.task import MemfusionTranslationTask
+from fairseq_memfusion.plugin.validation import TaskWithValidation
 from fairseq_memfusion.search.rescoring import Reranker, require_room
 from fairseq_memfusion.text.segments import Lengths
 
@@ -26,7 +26,7 @@ _RUN = "document_tokens"  # in a checkpoint's task_state
 
 
 @register_task("memfusion_translation", dataclass=MethodsConfig)
-class TaskWithMethods(MemfusionTranslationTask):
+class TaskWithMethods(TaskWithValidation):
     def __init__(self, cfg: MethodsConfig, src_dict: Any, tgt_dict: Any) -> None:
         require_valid(cfg)
         super().__init__(cfg, src_dict, tgt_dict)
