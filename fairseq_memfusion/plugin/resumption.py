@@ -43,6 +43,7 @@ class Resumption:
             fixed[name] = cfg["task"].get(name, getattr(MethodsConfig, name))
         fixed["right_to_left"] = bool(fixed["right_to_left"])  # an earlier version's has none
         fixed["best_checkpoint_metric"] = cfg["checkpoint"]["best_checkpoint_metric"]
+        # A BERT may move, so only whether there is one is fixed. The model checks it is the same.
         if bool(bert := cfg["model"].get("source_bert")) != bool(getattr(args, "source_bert", "")):
             self._request.refuse_change("source_bert", bert or "''", args.source_bert or "''")
         for name, stored in fixed.items():
