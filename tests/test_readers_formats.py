@@ -56,6 +56,11 @@ def test_every_sheet_of_pairs_is_read(write):
         read(path, sheets=("Three",))
 
 
+def test_an_empty_sheet_does_not_hide_the_advice_for_an_unclear_one(write):
+    with refused("--columns en,zh"):
+        read(write("a--b.xlsx", xlsx(Empty=[], Numbers=[("1", "2", "3"), ("4", "5", "6")])))
+
+
 def test_tmx_codes_go_and_their_text_stays(write):
     tagged = (
         '\n  Press <bpt i="1">&lt;a title="<sub>Tip</sub>"&gt;</bpt><hi>Start</hi><ept i="1">'

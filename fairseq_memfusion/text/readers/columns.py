@@ -21,6 +21,11 @@ class Unclear(InputError):
     """Nothing shows where the languages are."""
 
 
+class Empty(Unclear):
+    def __init__(self, name: str) -> None:
+        super().__init__(f"{name}: no sentence pairs in it")
+
+
 def telling_scripts(langs: tuple[str, str]) -> Scripts:
     """The sides that a script gives away, each with a search for it.
 

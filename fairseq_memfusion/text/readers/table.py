@@ -9,6 +9,7 @@ from fairseq_memfusion.errors import InputError
 from fairseq_memfusion.text.pairs import Pair
 from fairseq_memfusion.text.readers.columns import (
     HEAD,
+    Empty,
     Unclear,
     choose_order,
 )
@@ -93,7 +94,7 @@ def read_table(
 
 def lay_out(part: Part, head: Sequence[Row], header: Sequence[str], context: Context) -> Layout:
     if not head:
-        raise Unclear(f"{part.name}: no sentence pairs in it")
+        raise Empty(part.name)
     langs, columns = context.reading.langs, context.reading.columns
     rows = [row for _, row in head]
     given, usual = order_by_names(columns, langs), context.usual.get("table")

@@ -10,7 +10,7 @@ from itertools import repeat
 from typing import Any
 
 from fairseq_memfusion.errors import InputError
-from fairseq_memfusion.text.readers.columns import SURE_REASONS, Unclear
+from fairseq_memfusion.text.readers.columns import SURE_REASONS, Empty, Unclear
 from fairseq_memfusion.text.readers.reading import Context, Part, one_line
 from fairseq_memfusion.text.readers.source import (
     BLOCK,
@@ -102,14 +102,14 @@ def _read_sheets(name: str, book: Any, formulas: Any, context: Context) -> list[
             errors.append(error)
             continue
         if all(pair.has_empty_side() for pair in part.pairs):
-            errors.append(InputError(f"{part.name}: no sentence pairs in it"))
+            errors.append(Empty(part.name))
             continue
         parts[sheet.title] = part
         if wanted or layout.reason in SURE_REASONS:
             sure[sheet.title] = part
             context.usual.update(own.usual)
     if errors and (wanted or not parts):
-        raise max(errors, key=lambda error: "--" in str(error))  # not that of an empty sheet
+        raise min(errors, key=lambda error: isinstance(error, Empty))  # which has no advice
     parts = sure or parts
     if not wanted and (left := [title for title in book.sheetnames if title not in parts]):
         next(iter(parts.values())).notes.append(
