@@ -15,6 +15,8 @@ import threading
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from ratios import median_and_range
+
 from fairseq_memfusion.models.config import flag
 from fairseq_memfusion.models.presets import ARCHITECTURES
 from fairseq_memfusion.models.recurrent_config import RecurrentConfig
@@ -142,8 +144,7 @@ def report(results: dict[str, list[Result]]) -> None:
         if other not in results:
             return "-"
         pairs = zip(results[name], results[other], strict=True)
-        ratios = [getattr(a, value) / getattr(b, value) for a, b in pairs]
-        return f"{statistics.median(ratios):.2f} ({min(ratios):.2f}-{max(ratios):.2f})"
+        return median_and_range([getattr(a, value) / getattr(b, value) for a, b in pairs])
 
     print("| | target tokens/s | × stock | × stock-tuned | peak MB | × stock's memory |")
     print("|---|---|---|---|---|---|")

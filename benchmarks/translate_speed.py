@@ -98,7 +98,7 @@ class Race:
         """Our own shortlist, in CTranslate2's form."""
         if (stored := self.work / "0" / SHORTLIST_FILE).exists():
             shortlist = Shortlist.from_bytes(stored.read_bytes())
-            source, target = ([*SPECIALS, *self.pipeline.dictionaries[x]] for x in self.langs)
+            source, target = map(self.pipeline.symbols, self.langs)
             rows = [
                 ("", shortlist.always.nonzero()[0]),
                 *zip(source, shortlist.by_token, strict=True),

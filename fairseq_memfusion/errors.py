@@ -7,3 +7,8 @@ class InputError(Exception):
 
 class TrainingError(InputError):
     """A run cannot go on. The message says what is kept, and what to try."""
+
+
+def cause_of(error: object) -> str:
+    """Another library's message, as a part of one line of ours."""
+    return " ".join(str(error).split())[:300]

@@ -18,7 +18,6 @@ from fairseq_memfusion.runs.flags import Flags
 from fairseq_memfusion.runs.trained import checkpoint_of
 from fairseq_memfusion.search.folder import BERT_FOLDER, MODEL_FILE, ModelFolder
 from fairseq_memfusion.search.networks import load_networks
-from fairseq_memfusion.text.dictionary import SPECIALS
 
 
 class Parent:
@@ -33,7 +32,7 @@ class Parent:
             if self._config.needs().bert:
                 self._config.source_bert = str(path.resolve() / BERT_FOLDER)
             self._langs = record.source_lang, record.target_lang
-            self._symbols = [[*SPECIALS, *folder.pipeline.dictionaries[c]] for c in self._langs]
+            self._symbols = list(map(folder.pipeline.symbols, self._langs))
         else:
             trained = _trained(checkpoint_of(path), data)
             self._network, self.arch, self._config = trained.network, trained.arch, trained.config

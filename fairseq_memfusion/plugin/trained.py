@@ -7,7 +7,7 @@ from typing import Any
 
 from fairseq import checkpoint_utils
 
-from fairseq_memfusion.errors import InputError
+from fairseq_memfusion.errors import InputError, cause_of
 from fairseq_memfusion.models.network import Network
 from fairseq_memfusion.plugin.architectures import arch_of, settings_of
 from fairseq_memfusion.plugin.checkpoint_file import read_checkpoint
@@ -52,7 +52,7 @@ class Trained:
         except InputError as error:
             raise InputError(f"{path}: {error}") from None
         except (RuntimeError, AssertionError, ValueError, KeyError) as error:
-            cause = " ".join(str(error).split())[:300]
+            cause = cause_of(error)
             raise InputError(f"{path} does not fit {self.task.folder.path}: {cause}") from None
 
 

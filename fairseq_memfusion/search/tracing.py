@@ -14,6 +14,7 @@ import torch
 from torch import Tensor, nn
 from torch.onnx import symbolic_helper
 
+from fairseq_memfusion.errors import cause_of
 from fairseq_memfusion.layers.dot_product import NEWER_ONNX
 from fairseq_memfusion.layers.nested import first_names, map_tensors, named_tensors
 from fairseq_memfusion.models.network import Annotations, State
@@ -56,7 +57,7 @@ def model_files(
         in_float32 = {names[part]: graph.SerializeToString() for part, graph in traced.items()}
         _require_same_steps(TorchEngine(steps), GraphEngine(files | in_float32, 1, fast))
     except Exception as error:  # a new layer may do anything, and each library has its own kinds
-        cause = " ".join(str(error).split())[:300]
+        cause = cause_of(error)
         logger.warning("this model cannot be traced, so it translates more slowly: %s", cause)
         return files
     graphs = {name: with_int8_products(traced[part]) for part, name in FAST_FILES.items() if fast}

@@ -18,7 +18,6 @@ from fairseq_memfusion.search.beam import Hypothesis, Settings
 from fairseq_memfusion.search.folder import ModelFolder
 from fairseq_memfusion.search.graphs import CAN_RUN, GraphEngine
 from fairseq_memfusion.search.lines import Line, LineEncoder, by_line, report, searched
-from fairseq_memfusion.text.dictionary import SPECIALS
 from fairseq_memfusion.text.filling import Missing
 from fairseq_memfusion.text.glossary import Terms, load_glossary
 from fairseq_memfusion.text.marking import Marker, require_taught_alike
@@ -70,7 +69,7 @@ class Translator:
         first = folders[0]
         self.source_lang, self.target_lang = first.record.source_lang, first.record.target_lang
         self._pipeline = first.pipeline
-        self._symbols = [*SPECIALS, *self._pipeline.dictionaries[self.target_lang]]
+        self._symbols = self._pipeline.symbols(self.target_lang)
         self._stored: BatchEngine | None = None
         annotators = []
         if CAN_RUN and device == "cpu" and len(folders) == 1 and (files := first.graph_files()):

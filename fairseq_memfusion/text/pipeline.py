@@ -8,6 +8,7 @@ from typing import Any
 
 from fairseq_memfusion.errors import InputError
 from fairseq_memfusion.text.dictionary import (
+    SPECIALS,
     Dictionary,
     dictionary_path,
     read_dictionary,
@@ -58,6 +59,10 @@ class TextPipeline:
             lang: Subwords(self.codes.get(lang), self.dictionaries.get(lang, ()))
             for lang in (self.source_lang, self.target_lang)
         }
+
+    def symbols(self, lang: str) -> list[str]:
+        """By their ids, as fairseq numbers them."""
+        return [*SPECIALS, *self.dictionaries[lang]]
 
     def encode(self, text: str, lang: str) -> str:
         """One line of text as pieces with spaces between them."""

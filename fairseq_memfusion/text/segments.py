@@ -77,11 +77,13 @@ class Segmenter:
     def __call__(self, line: str) -> list[Segment]:
         """A blank line has none. Only a sentence longer than any in training is itself cut."""
         text = self.pipeline.normalize(self._composed(line), self.lang).strip()
-        sentences, lengths = self._sentences(text), self.lengths
-        if len(sentences) <= lengths.sentences or lengths.run or not self.counts_sentences:
+        lengths = self.lengths
+        counted = self._sentences(text) if self.counts_sentences and not lengths.run else []
+        if len(counted) <= lengths.sentences:
             whole = self._segment(text)
             if len(whole.marked) < max(lengths.usual, lengths.run):
                 return [whole] if whole.pieces else []
+        sentences = counted or self._sentences(text)
         parts = [part for sentence in sentences for part in self._fitting(self._segment(sentence))]
         return list(self._runs(parts)) if lengths.run else parts
 

@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fairseq_memfusion.text.dictionary import EOS, SPECIALS, UNK
+from fairseq_memfusion.text.dictionary import EOS, UNK
 from fairseq_memfusion.text.lexicon import Words
 from fairseq_memfusion.text.pipeline import TextPipeline
 from fairseq_memfusion.text.places import Pair, Place, find_places, form_of, swapped
@@ -65,7 +65,7 @@ class Substitution:
         self, pipeline: TextPipeline, langs: Sequence[str], model: LanguageModel, settings: Settings
     ) -> None:
         self._pipeline, self._langs, self._model, self._settings = pipeline, langs, model, settings
-        symbols = [*SPECIALS, *pipeline.dictionaries[langs[0]]]
+        symbols = pipeline.symbols(langs[0])
         self._ids = {symbol: number for number, symbol in enumerate(symbols)}
 
     def make(self, texts: Sequence[tuple[str, str]], spared: Collection[int] = ()) -> Outcome:

@@ -10,7 +10,7 @@ from fairseq.file_io import PathManager
 from fairseq.tasks.translation import TranslationTask
 from fairseq.trainer import Trainer
 
-from fairseq_memfusion.errors import InputError, TrainingError
+from fairseq_memfusion.errors import InputError, TrainingError, cause_of
 from fairseq_memfusion.files import replacing
 from fairseq_memfusion.plugin.compat.distributed import wait_for_all_ranks
 from fairseq_memfusion.plugin.compat.wrapping import around
@@ -92,7 +92,7 @@ def _explain_weights_that_do_not_fit() -> None:
         except Exception as error:
             if not str(error).startswith("Cannot load model parameters"):
                 raise
-            cause = " ".join(str(error.__context__).split())[:300]
+            cause = cause_of(error.__context__)
             if not isinstance(error.__context__, InputError):
                 cause = f"another architecture, size or dictionary: {cause}"
             raise InputError(f"{filename}: {cause}") from None

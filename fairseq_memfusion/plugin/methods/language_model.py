@@ -11,7 +11,7 @@ from fairseq import checkpoint_utils
 from fairseq.data import Dictionary, data_utils
 from fairseq.tasks.language_modeling import LanguageModelingTask
 
-from fairseq_memfusion.errors import InputError
+from fairseq_memfusion.errors import InputError, cause_of
 from fairseq_memfusion.layers.cpu import keep_freed_memory
 from fairseq_memfusion.plugin.checkpoint_file import read_checkpoint
 from fairseq_memfusion.text.dictionary import EOS, PAD, read_dictionary
@@ -30,7 +30,7 @@ class FairseqLanguageModel:
         try:
             (self._model,), _ = checkpoint_utils.load_model_ensemble([str(checkpoint)], task=task)
         except (RuntimeError, AssertionError, ValueError, KeyError) as error:
-            cause = " ".join(str(error).split())[:300]
+            cause = cause_of(error)
             raise InputError(f"{checkpoint} does not fit {dictionary}: {cause}") from None
         if self._model.max_positions() < LONGEST:
             raise InputError(f"{checkpoint}: train it with --tokens-per-sample {LONGEST} or more")
