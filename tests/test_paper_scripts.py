@@ -5,6 +5,8 @@ import shutil
 import pytest
 from commands import call, lines, stub_commands
 from conftest import ROOT
+from fairseq import options
+from toys import toy_task
 
 from fairseq_memfusion.runs.exits import DIVERGED
 
@@ -74,6 +76,19 @@ def test_the_zoo_gives_the_sutskever_models_twice_the_seeds(script):
     assert runs_of(calls, "memfusion report") == [
         ["gru_attention-1", "lstm_sutskever-1", "lstm_sutskever-2", "bigru_syntax-1"]
     ]
+
+
+def test_the_widened_baseline_has_the_flagships_parameters(script):
+    _, calls = script("flagship", "SEEDS=1")
+    flags = {line.split()[2]: line.split()[3:] for line in calls if line.startswith("train.sh")}
+    assert runs_of(calls, "memfusion report") == [[run[4:] for run in flags]]
+    assert [run for run in flags if run.endswith("-2")] == ["out/baseline-2", "out/memgru_cat-2"]
+
+    def parameters(run):
+        args = options.parse_args_and_arch(options.get_training_parser(), ["data", *flags[run]])
+        return sum(weight.numel() for weight in toy_task().build_model(args).parameters())
+
+    assert parameters("out/widened-1") == pytest.approx(parameters("out/memgru_cat-1"), rel=0.03)
 
 
 @pytest.mark.parametrize(
