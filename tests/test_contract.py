@@ -1,5 +1,7 @@
 """What every registered architecture must do. A new preset is tested with no change here."""
 
+from functools import cache
+
 import pytest
 import torch
 from fairseq import checkpoint_utils
@@ -141,6 +143,13 @@ def test_half_precision_stays_finite_and_near(task, model, precision):
     assert all(beam[0]["score"].isfinite() for beam in hypotheses)
 
 
+@cache
+def reversal(seed):
+    sources = sentences([3, 4, 5, 5] * 8, words=8, seed=seed)
+    targets = [torch.cat([s[:-1].flip(0), s[-1:]]) for s in sources]
+    return batch(toy_task(words=8, annotated=True), sources, targets)
+
+
 @pytest.mark.parametrize("arch", ARCHITECTURES)
 def test_it_learns_to_reverse_and_its_checkpoint_reloads(arch, tmp_path):
     # A model that reads backwards must hold the whole sentence before it can give the last word.
@@ -151,10 +160,6 @@ def test_it_learns_to_reverse_and_its_checkpoint_reloads(arch, tmp_path):
     torch.manual_seed(0)
     model = task.build_model(cfg.model)
     trainer = Trainer(cfg, task, model, task.build_criterion(cfg.criterion))
-
-    def reversal(seed):
-        sources = sentences([3, 4, 5, 5] * 8, words=8, seed=seed)
-        return batch(task, sources, [torch.cat([s[:-1].flip(0), s[-1:]]) for s in sources])
 
     trainer.lr_step_begin_epoch(1)
     for seed in range(updates):

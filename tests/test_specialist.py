@@ -72,8 +72,8 @@ def grown(run, text, tmp_path_factory):
 @pytest.fixture(scope="module")
 def tuned(grown, model):
     flags = "--parent", model, "--max-update", 300, "--lr", 0.005, "--no-valid-bleu"
-    run = grown.parent / "run"
-    train_here(grown, run, *flags, parent=model, arch="transformer_memgru_gate")
+    run, arch = grown.parent / "run", "transformer_memgru_gate"
+    train_here(grown, run, *flags, parent=model, arch=arch, tokens_per_update=512)
     export(run, "--no-average", "--out", grown.parent / "model")
     return run
 
