@@ -113,8 +113,8 @@ def test_every_architecture_trains_on_two_ranks_in_fp16(every_architecture, arch
 
 
 def test_two_ranks_recover_from_overflows_and_signals(sample_data, tmp_path):
-    flags = [*LITTLE, *TWO, "--max-update", "50", "--log-interval", "5", "--no-valid-bleu"]
-    flags += ["--tokens-per-update", "128", "--fp16", "--fp16-init-scale", str(2**20)]
+    flags = [*LITTLE, *TWO, "--max-update", "80", "--log-interval", "5", "--no-valid-bleu"]
+    flags += ["--tokens-per-update", "256", "--fp16", "--fp16-init-scale", str(2**20)]
     flags += ["--memory-layers", "1", "--num-workers", "1"]  # a loader process, as on a GPU
     call(ROOT / "train.sh", sample_data, tmp_path / "unbroken", *flags)
     assert "overflow detected" in (tmp_path / "unbroken/train.log").read_text()
@@ -131,7 +131,7 @@ def test_two_ranks_recover_from_overflows_and_signals(sample_data, tmp_path):
         stops.append(updates(run))
         assert f"stopping at update {stops[-1]}," in shown
         assert "Traceback" not in job.log.read_text()
-    assert 0 < stops[1] < stops[2] < 50
+    assert 0 < stops[1] < stops[2] < 80
     assert f"resuming at update {stops[2]}:" in call(ROOT / "train.sh", sample_data, run, *flags)
     assert_close(weights(run), weights(tmp_path / "unbroken"), atol=0, rtol=0)
 

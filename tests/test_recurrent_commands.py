@@ -20,7 +20,7 @@ from fairseq_memfusion import Translator
 from fairseq_memfusion.models.presets import ARCHITECTURES
 
 RECURRENT = [name for name, preset in ARCHITECTURES.items() if preset.family == "recurrent"]
-QUICK = [*SMALL_RECURRENT, "--no-valid-bleu", "--max-tokens", "512"]
+QUICK = [*SMALL_RECURRENT, "--no-valid-bleu"]
 
 
 @contextmanager
@@ -83,7 +83,7 @@ def test_raw_text_gets_the_tags_and_vectors_that_the_data_had(text, tmp_path):
     flags = ["--arch", "nseq2seq", *QUICK, "--tag-dim", "8", "--max-update", "200"]
     flags += ["--source-bert", source, "--target-bert", target]
     shown = call(ROOT / "train.sh", data, run, *flags)
-    assert shown.count("BERT has read 603 of 603 lines") == 1  # in several epochs
+    assert shown.count("BERT has read 603 of 603 lines") == 1  # in over ten epochs
     shutil.rmtree(target)  # only training reads it
     evaluate_here(run)
     assert json.loads((run / "test.json").read_text())["bleu"] > 20
