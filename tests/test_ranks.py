@@ -138,7 +138,6 @@ def test_two_ranks_recover_from_overflows_and_signals(sample_data, tmp_path):
 
 def test_one_process_is_stopped_or_killed_and_ends_like_an_unbroken_run(sample_data, tmp_path):
     flags = [*LITTLE, "--max-update", "150", "--log-interval", "5", "--no-valid-bleu"]
-    flags += ["--tokens-per-update", "128"]
     train_here(sample_data, tmp_path / "unbroken", *flags)
     run = tmp_path / "broken"
     with Job(sample_data, run, *flags) as job:
