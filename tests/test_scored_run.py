@@ -83,13 +83,15 @@ def test_stored_counts_serve_without_the_data_and_only_for_their_own_translation
     assert stored and stored == lengths_shown("--data", sample_data)
 
 
-def test_scoring_is_skipped_only_while_it_is_up_to_date(trained, tmp_path):
+def test_scoring_is_skipped_only_while_it_is_up_to_date(trained, tmp_path, monkeypatch):
     def is_skipped(*flags):
         evaluate_begin.main([str(tmp_path), str(trained), "--skip-scored", *flags])
         skipped = not (tmp_path / "generate").exists()
         (tmp_path / "generate").unlink(missing_ok=True)
         return skipped
 
+    assert is_skipped()
+    monkeypatch.setattr(evaluate_begin, "USER_DIR", tmp_path / "a moved clone")
     assert is_skipped()
     assert not is_skipped("--beam", "2")
     assert not is_skipped("--name", "again")

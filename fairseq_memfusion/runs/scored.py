@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from fairseq_memfusion.errors import InputError
-from fairseq_memfusion.runs.flags import as_table
+from fairseq_memfusion.runs.flags import as_table, without
 from fairseq_memfusion.runs.history import History
 from fairseq_memfusion.runs.hydra_job import record_of
 from fairseq_memfusion.runs.record import RunRecord
@@ -24,6 +24,10 @@ def checksum_of(*sides: Sequence[str]) -> str:
     return hashlib.sha256(json.dumps(list(map(list, sides))).encode()).hexdigest()
 
 
+def _in_any_clone(command: str) -> list[str]:
+    return without(shlex.split(command), ["--user-dir"])
+
+
 def is_up_to_date(hyp: Path, command: str, sides: Sequence[Path], inputs: Sequence[Path]) -> bool:
     """Whether this command made `hyp` of this text, after its other `inputs` last changed."""
     try:
@@ -32,7 +36,7 @@ def is_up_to_date(hyp: Path, command: str, sides: Sequence[Path], inputs: Sequen
         return False
     return (
         hyp.is_file()
-        and scores.get("command") == command
+        and _in_any_clone(str(scores["command"])) == _in_any_clone(command)
         and scores.get("text_sha256") == checksum_of(*(list(read_lines(side)) for side in sides))
         and all(path.stat().st_mtime <= hyp.stat().st_mtime for path in inputs if path.exists())
     )
