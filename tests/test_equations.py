@@ -94,7 +94,7 @@ class Paper:
                 h = self.gru(f"{name}.grus.0", x)
                 if kind == "two-way gru":
                     h = torch.cat([h, self.gru(f"{name}.grus.1", x.flip(0)).flip(0)], 1)
-                x = self.attention(f"{name}.self_attention", h)
+                x = self.attention(f"{name}.self_attention", x + h if kind == "residual gru" else h)
         return self.final_norm("encoder.memory.norm", x)
 
     def fuse(self, kind, name, g, m):
@@ -147,6 +147,7 @@ CASES = {
     "transformer_baseline": {},
     "transformer_memgru_cat": {"memory": "gru", "fusion": "cat"},
     "transformer_memgru_cat --memory-bidirectional": {"memory": "two-way gru", "fusion": "cat"},
+    "transformer_memgru_cat --memory-residual": {"memory": "residual gru", "fusion": "cat"},
     "transformer_memgru_gate": {"memory": "gru", "fusion": "gate"},
     "transformer_memgru_mean": {"memory": "gru", "fusion": "mean"},
     "transformer_memgru_attn": {"memory": "gru", "fusion": "attn"},

@@ -352,3 +352,16 @@ def test_a_copied_folder_is_left_as_it_is(run):
     for age, path in enumerate(sorted(run.glob("*.pt"))):
         os.utime(path, (1000 - age, 1000 - age))
     assert (recover(run), updates(run)) == ([], 12)
+
+
+@pytest.mark.parametrize("switch", ["memory_residual", "right_to_left"])
+def test_a_switch_that_an_earlier_version_lacked_stays_off(train, tmp_path, switch):
+    train("--max-update", "1")
+    saved = checkpoint(tmp_path)
+    del saved["cfg"]["model"][switch]
+    torch.save(saved, tmp_path / "checkpoint_last.pt")
+    flag = "--" + switch.replace("_", "-")
+    with pytest.raises(InputError, match=f"{flag} False"):
+        train("--max-update", "2", flag)
+    train("--max-update", "2")
+    assert updates(tmp_path) == 2

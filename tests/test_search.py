@@ -33,6 +33,7 @@ VARIANTS = [
     *ARCHITECTURES,
     "nseq2seq --source-bert made-up",
     "nseq2seq --kept-share 0.3 --candidate-words 0",
+    "transformer_memgru_cat --memory-residual",
     " ".join(["transformer_memgru_attn --memory-bidirectional --activation-fn gelu", *NORM_BEFORE]),
     "lstm_attention --encoder-bidirectional --reverse-source --share-all-embeddings",
 ]

@@ -1,8 +1,9 @@
 #!/usr/bin/env bash
 # Does the memory help on your English-Chinese text? At size tiny, with the default recipe and equal
-# updates: the baseline, the four fusions, memory depths 1 and 2, and a baseline widened to the
-# flagship's parameter count. The baseline and the flagship get twice the seeds. It ends in
-# OUT/report.html, which also has BLEU by source length. Run it again to go on.
+# updates: the baseline, the four fusions, memory depths 1 and 2, a residual around the GRU, a two-way
+# GRU, and a baseline widened to the flagship's parameter count. The baseline and the flagship get
+# twice the seeds. It ends in OUT/report.html, which also has BLEU by source length. Run it again to
+# go on.
 set -euo pipefail
 usage='SEEDS=1'
 SEEDS=${SEEDS:-1}
@@ -21,4 +22,6 @@ done
 for depth in 1 2; do
   train "depth$depth" --arch transformer_memgru_cat --size tiny --memory-layers "$depth"
 done
+train residual --arch transformer_memgru_cat --size tiny --memory-residual
+train twoway --arch transformer_memgru_cat --size tiny --memory-bidirectional
 report report "${runs[@]}"

@@ -16,10 +16,14 @@ class SecondMemory(nn.Module):
 
 
 class GRUMemoryLayer(nn.Module):
-    """h = GRU(x), then AddNorm(h, SelfAttention(h)). Two directions get half the width each."""
+    """h = GRU(x), then AddNorm(h, SelfAttention(h)). Two directions get half the width each.
 
-    def __init__(self, shape: Shape, bidirectional: bool) -> None:
+    With `residual`, which the paper does not have, h = x + GRU(x).
+    """
+
+    def __init__(self, shape: Shape, bidirectional: bool, residual: bool) -> None:
         super().__init__()
+        self.residual = residual
         directions = (False, True) if bidirectional else (False,)
         width = shape.dim // len(directions)
         self.grus = nn.ModuleList(GRU(shape.dim, width, reverse) for reverse in directions)
@@ -27,15 +31,18 @@ class GRUMemoryLayer(nn.Module):
 
     def forward(self, x: Tensor, layout: Layout) -> Tensor:
         states = [gru(x, layout) for gru in self.grus]
-        return self.self_attention(torch.cat(states, 1) if states[1:] else states[0], layout)
+        h = torch.cat(states, 1) if states[1:] else states[0]
+        return self.self_attention(x + h if self.residual else h, layout)
 
 
 class GRUMemory(SecondMemory):
     """The memory encoder of Chen, Liu and Zhang (2023)."""
 
-    def __init__(self, shape: Shape, layers: int, bidirectional: bool) -> None:
+    def __init__(self, shape: Shape, layers: int, bidirectional: bool, residual: bool) -> None:
         super().__init__()
-        self.layers = nn.ModuleList(GRUMemoryLayer(shape, bidirectional) for _ in range(layers))
+        self.layers = nn.ModuleList(
+            GRUMemoryLayer(shape, bidirectional, residual) for _ in range(layers)
+        )
         self.norm = shape.final_norm()
 
     def forward(self, source: Tensor, embedded: Memory, layer_outputs: list[Tensor]) -> Memory:

@@ -56,7 +56,9 @@ class Encoder(nn.Module):
         self.norm = shape.final_norm()
         self.memory: SecondMemory | None = None
         if config.memory == "gru":
-            self.memory = GRUMemory(shape, config.memory_layers, config.memory_bidirectional)
+            self.memory = GRUMemory(
+                shape, config.memory_layers, config.memory_bidirectional, config.memory_residual
+            )
         elif config.memory == "layers":
             self.memory = LayerMemory(shape, config.encoder_layers)
         elif config.memory == "keywords":

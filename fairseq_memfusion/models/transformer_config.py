@@ -40,6 +40,7 @@ class TransformerConfig(NetworkConfig):
     fusion: str = option("cat", "how the decoder merges the two memories", tuple(FUSIONS))
     memory_layers: int = option(0, "depth of the second encoder (default: as the first)")
     memory_bidirectional: bool = option(False, "the memory GRUs read in both directions")
+    memory_residual: bool = option(False, "add each memory GRU's input to its output")
     key_word_share: float = option(0.3, "share of a source's tokens that are key words")
     layer_fusion: str = option("none", "how a stack's layers make its output", tuple(LAYER_FUSIONS))
 

@@ -31,8 +31,8 @@ class Resumption:
         cfg = self._cfg
         if "slots" in self._identity and getattr(args, "no_copy", False):
             raise InputError(f"{self._request.run} is taught to copy: --no-copy is for a new run")
-        fixed: dict[str, Any] = {
-            option.name: cfg["model"].get(option.name)
+        fixed: dict[str, Any] = {  # a switch that an earlier version lacked was off
+            option.name: cfg["model"].get(option.name, False if option.default is False else None)
             for option in dataclasses.fields(config_class(args.arch))
             if not option.name.endswith(FREE_TO_CHANGE)
         }
@@ -41,7 +41,6 @@ class Resumption:
         fixed |= {name: cfg["common"][name] for name in ("fp16", "bf16", "amp")}
         for name in FIXED_FOR_A_RUN if hasattr(args, "tagging") else ():  # with our task
             fixed[name] = cfg["task"].get(name, getattr(MethodsConfig, name))
-        fixed["right_to_left"] = bool(fixed["right_to_left"])  # an earlier version's has none
         fixed["best_checkpoint_metric"] = cfg["checkpoint"]["best_checkpoint_metric"]
         # A BERT may move, so only whether there is one is fixed. The model checks it is the same.
         if bool(bert := cfg["model"].get("source_bert")) != bool(getattr(args, "source_bert", "")):
