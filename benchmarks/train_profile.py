@@ -1,6 +1,6 @@
 """Where the time of an update goes on the CPU, with the settings of a run from train.sh.
 
-It trains a new model for a few updates in a temporary folder, and leaves the run as it is.
+It trains a new model for a few updates, in one process, and leaves the run as it is.
 """
 
 import argparse
@@ -22,11 +22,13 @@ import fairseq_memfusion.plugin  # noqa: F401
 from fairseq_memfusion.errors import InputError
 from fairseq_memfusion.runs.flags import without
 from fairseq_memfusion.runs.record import RunRecord
+from fairseq_memfusion.runs.request import STARTING_FLAGS
 
 _WARM_UP = 2  # updates that also make the optimizer's state and claim memory
 _REPLACED = (
-    *("--save-dir", "--tensorboard-logdir", "--user-dir"),
-    *("--max-update", "--stop-time-hours", "--distributed-world-size"),
+    *STARTING_FLAGS,
+    *("--save-dir", "--tensorboard-logdir", "--log-file", "--user-dir", "--fp16"),
+    *("--max-update", "--max-epoch", "--stop-time-hours", "--distributed-world-size"),
 )
 
 
@@ -65,6 +67,8 @@ def main() -> None:
     parser.add_argument("--updates", type=int, default=10)
     parser.add_argument("--top", type=int, default=12, help="list this many operations")
     args = parser.parse_args()
+    if args.updates < 1:
+        parser.error("--updates must be at least 1")
     logging.disable(logging.INFO)
     try:
         command = RunRecord.load(args.run).command
