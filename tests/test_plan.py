@@ -143,6 +143,20 @@ def test_resuming_as_something_else_is_refused(plan, sample_data, tmp_path, tmp_
         Plan(Request(other, tmp_path / "child", flags=parent))
 
 
+@pytest.mark.parametrize("start", ["--finetune-from-model", "--restore-file"])
+@pytest.mark.parametrize("setting", ["--memory-residual", "--encoder-attention-heads=8"])
+def test_fairseqs_flags_keep_a_setting_that_has_no_weights(plan, tmp_path, start, setting):
+    pretend_trained(first := plan(setting))
+
+    def child(*flags):
+        flags += start, str(tmp_path / "checkpoint_last.pt")
+        return Plan(Request(first.request.data, tmp_path / "child", flags=flags))
+
+    with pytest.raises(InputError, match=f"it has {setting.partition('=')[0]}"):
+        child()
+    assert parsed(child(setting, "--dropout", "0.3")).dropout == 0.3
+
+
 def test_flags_that_begin_a_run_are_not_obeyed_again(plan, tmp_path):
     torch.save({}, tmp_path / "parent.pt")
     flags = "--restore-file", str(tmp_path / "parent.pt"), "--reset-optimizer", "--seed", "5"

@@ -1,5 +1,6 @@
 """`--parent`: the trained model whose weights a new run starts from."""
 
+from argparse import Namespace
 from pathlib import Path
 from typing import Any
 
@@ -81,6 +82,16 @@ class Parent:
             inherit(model.network, self._network, *_symbols(task))
         except InputError as error:
             raise InputError(f"{self.path} cannot be the parent: {error}") from None
+
+
+def require_same_network(path: str, checkpoint: dict[str, Any], config: Any) -> None:
+    """For fairseq's own flags, which load any weights that fit, whatever they were trained in."""
+    saved = checkpoint.get("cfg", {}).get("model")
+    if isinstance(saved, dict) and (arch := saved.get("_name")) in ARCHITECTURES:
+        try:
+            require_inheritable(config, settings_of(arch, Namespace(**saved)))
+        except InputError as error:
+            raise InputError(f"{path} cannot begin this run: {error}") from None
 
 
 def _symbols(task: Any) -> list[list[str]]:

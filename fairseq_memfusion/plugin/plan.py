@@ -15,7 +15,7 @@ from fairseq_memfusion.layers.cpu import has_native_bfloat16
 from fairseq_memfusion.plugin.architectures import settings_of
 from fairseq_memfusion.plugin.checkpoint_file import read_checkpoint
 from fairseq_memfusion.plugin.methods.config import require_use
-from fairseq_memfusion.plugin.parent import Parent
+from fairseq_memfusion.plugin.parent import Parent, require_same_network
 from fairseq_memfusion.plugin.resumption import Resumption
 from fairseq_memfusion.plugin.survey import TrainingData, parse_training_flags
 from fairseq_memfusion.runs import recipes
@@ -254,5 +254,7 @@ class Plan:
             self.notes.append("DATA's dictionaries have no slots, so numbers will be spelled out")
         restored = args.restore_file if args.restore_file != LAST_CHECKPOINT else None
         if parent := args.finetune_from_model or restored:
-            saved = read_checkpoint(Path(parent)).get("task_state", {})
+            checkpoint = read_checkpoint(Path(parent))
+            saved = checkpoint.get("task_state", {})
             task.load_state_dict({k: saved[k] for k in saved if k != "direction"})
+            require_same_network(parent, checkpoint, settings_of(args.arch, args))
